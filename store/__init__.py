@@ -1,0 +1,9 @@
+"""The feature cache: the only code that knows Zarr and Parquet. store_schema.md specifies the format."""
+
+from tats.store.clip import Clip
+from tats.store.layout import FeatureSet
+from tats.store.reader import Store, open_store
+from tats.store.summary import summarise_clip, summarise_store
+from tats.store.verify import verify_store
+
+__all__ = ["Clip", "FeatureSet", "Store", "open_store", "summarise_clip", "summarise_store", "verify_store"]

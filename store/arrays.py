@@ -1,0 +1,34 @@
+"""The arrays that each kind of feature set holds for a clip."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    dtype: str
+    axes: tuple[str, ...]
+    compressed: bool = False
+
+
+# An array whose first axis is ragged is padded to the segment's longest clip; the index has each length.
+RAGGED_AXES = ("point",)
+ARRAYS = {
+    "tracks": {
+        "xy": ArraySpec("float32", ("point", "frame", "xy"), compressed=True),
+        "visible": ArraySpec("bool", ("point", "frame"), compressed=True),
+        "birth": ArraySpec("uint8", ("point",), compressed=True),
+        "path": ArraySpec("int16", ("point", "step", "xy"), compressed=True),
+        "path_visible": ArraySpec("bool", ("point", "step"), compressed=True),
+        "path_seconds": ArraySpec("float64", ("step",)),
+    },
+    # Compression would save a sixth of the tokens' size and make them three times slower to read.
+    "tokens": {
+        "codes": ArraySpec("int8", ("frame", "row", "col", "channel")),
+        "scale": ArraySpec("float32", ("frame", "row", "col")),
+        "cls": ArraySpec("float16", ("frame", "channel")),
+        "frame_indices": ArraySpec("int64", ("frame",)),
+        "seconds": ArraySpec("float64", ("frame",)),
+    },
+}
+PATH_UNITS = 8192
+"""`path` counts in this many parts of the frame's width and height."""

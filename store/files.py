@@ -1,0 +1,87 @@
+"""Durable, all-or-nothing file access below one root, on disk or at an fsspec URL."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import fsspec
+
+from tats.errors import TatsError
+
+
+class Files:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.location = str(location)
+        self.is_local = "://" not in self.location or self.location.startswith("file://")
+        if self.is_local:
+            self.fs, self.root = (
+                fsspec.filesystem("file"),
+                os.path.abspath(self.location.removeprefix("file://")),
+            )
+            return
+        try:
+            # Other writers add files at any time, so a cached listing is a wrong one.
+            self.fs, self.root = fsspec.url_to_fs(self.location, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise TatsError(f"Cannot open {self.location}: {error}") from error
+
+    @property
+    def address(self) -> str:
+        """The location in a form that holds in any working directory."""
+        return self.root if self.is_local else self.location
+
+    def path(self, name: str) -> str:
+        return f"{self.root.rstrip('/')}/{name}".rstrip("/")
+
+    def names(self, folder: str = "") -> list[str]:
+        """Entries of a folder, without hidden ones, which include files still being written."""
+        try:
+            paths = self.fs.ls(self.path(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.fs.cat_file(self.path(name), start=start, end=end))
+
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        if self.is_local:
+            write_durably(Path(self.path(name)), data)
+        else:
+            self.fs.pipe_file(self.path(name), bytes(data))  # An object appears whole or not at all.
+
+    def remove(self, name: str) -> None:
+        if self.is_local:
+            Path(self.path(name)).unlink(missing_ok=True)
+        else:
+            self.fs.rm_file(self.path(name))
+
+    def free_bytes(self) -> int | None:
+        if not self.is_local:
+            return None
+        root = Path(self.root)
+        return shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+
+
+def write_durably(path: Path, data: bytes | memoryview) -> None:
+    """After a crash or power cut the file is either whole or as it was before."""
+    new_folders = [folder for folder in path.absolute().parents if not folder.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":
+        for folder in (path.parent, *(folder.parent for folder in new_folders)):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

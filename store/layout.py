@@ -1,0 +1,158 @@
+"""A store's root: its format version, its feature sets, and which of them a reader means."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tats.errors import DamagedStore, TatsError, some
+from tats.store.files import Files
+
+FORMAT_VERSION = 1
+MARKER = "tats-store.json"
+CATALOG = "catalog"
+DEFAULT_PARENT = Path("stores")
+
+Location = str | os.PathLike[str]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """One kind of feature made one way. Equal settings give the same name on any machine."""
+
+    kind: str
+    settings: Mapping[str, Any]
+    origin: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Where the model came from. The same weights under another name are the same feature set."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{_digest(self.settings)}"
+
+    @property
+    def folder(self) -> str:
+        return f"features/{self.name}"
+
+    @property
+    def index(self) -> str:
+        return f"{self.folder}/index"
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {**self.origin, **self.settings}
+
+    def record(self) -> dict[str, Any]:
+        return {"kind": self.kind, "settings": dict(self.settings), "origin": dict(self.origin)}
+
+    def describe(self) -> str:
+        shown = (f"{key}={value}" for key, value in self.facts.items() if not key.endswith("sha256"))
+        return f"{self.name} ({', '.join(shown)})"
+
+
+def locate(location: Location | None) -> Files:
+    """The named store, or else the only one under stores/."""
+    if location is None:
+        found = sorted(marker.parent for marker in DEFAULT_PARENT.glob(f"*/{MARKER}"))
+        if not found:
+            raise TatsError(f"No store under {DEFAULT_PARENT}/. Name one, or make one with `tats extract`.")
+        if len(found) > 1:
+            raise TatsError(f"Several stores under {DEFAULT_PARENT}/: {some(found, 50)}. Name one.")
+        location = found[0]
+    files = Files(location)
+    if not holds_store(files):
+        raise TatsError(f"No store at {location}. Make one with `tats extract SOURCE --store {location}`.")
+    return files
+
+
+def holds_store(files: Files) -> bool:
+    """False where a store may be created; an error where something else lives."""
+    names = files.names()
+    if MARKER not in names:
+        if set(names) - {"lost+found"}:
+            raise TatsError(
+                f"{files.location} is not a store (it has no {MARKER}) and is not empty. "
+                "Name a store, or a new folder to extract into."
+            )
+        return False
+    try:
+        marker = json.loads(files.read(MARKER))
+        version = int(marker["version"])
+        if marker["format"] != "tats-store" or version < 1:
+            raise ValueError(marker)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedStore(f"{files.path(MARKER)} is damaged; store_schema.md gives its content.") from error
+    if version > FORMAT_VERSION:
+        raise TatsError(
+            f"{files.location} has format version {version}, and this tats reads up to {FORMAT_VERSION}. Upgrade tats."
+        )
+    return True
+
+
+def create(files: Files, feature_sets: Sequence[FeatureSet]) -> None:
+    """Safe to run from many jobs at once: each would write the same settings."""
+    if not holds_store(files):
+        files.write(MARKER, json.dumps({"format": "tats-store", "version": FORMAT_VERSION}).encode())
+    for features in feature_sets:
+        try:
+            read_feature_set(files, features.name)
+        except DamagedStore:
+            record = features.record()
+            text = json.dumps({**record, "checksum": _digest(record)}, indent=2)
+            files.write(f"{features.folder}/settings.json", text.encode())
+
+
+def read_feature_set(files: Files, name: str) -> FeatureSet:
+    file = f"features/{name}/settings.json"
+    try:
+        record = json.loads(files.read(file))
+        features = FeatureSet(record["kind"], record["settings"], record["origin"])
+        if record["checksum"] != _digest(features.record()) or features.name != name:
+            raise ValueError("wrong checksum")
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedStore(
+            f"{files.path(file)} is missing or damaged. Run the same extraction again to restore it."
+        ) from error
+    return features
+
+
+def feature_set_names(files: Files) -> list[str]:
+    # A job killed while creating a set leaves an empty folder.
+    return [name for name in files.names("features") if files.names(f"features/{name}")]
+
+
+def feature_sets(files: Files) -> list[FeatureSet]:
+    return [read_feature_set(files, name) for name in feature_set_names(files)]
+
+
+def matching_pairs(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[tuple[FeatureSet, FeatureSet]]:
+    """(tracks, tokens) on the same frames that satisfy each wish: a set's name, or KEY=VALUE."""
+    pairs = []
+    for tracks in (features for features in sets if features.kind == "tracks"):
+        for tokens in (features for features in sets if features.kind == "tokens"):
+            offered = {tracks.name, tokens.name}
+            offered |= {f"{key}={value}" for key, value in (*tracks.facts.items(), *tokens.facts.items())}
+            aligned = all(tracks.settings.get(key) == tokens.settings.get(key) for key in ("frames", "decoder"))
+            if aligned and offered.issuperset(wanted):
+                pairs.append((tracks, tokens))
+    return pairs
+
+
+def choose_pair(files: Files, wanted: Sequence[str]) -> tuple[FeatureSet, FeatureSet]:
+    sets = feature_sets(files)
+    pairs = matching_pairs(sets, wanted)
+    if len(pairs) == 1:
+        return pairs[0]
+    problem = "several feature sets" if pairs else "no tracks and tokens"
+    matching = f" that match {', '.join(wanted)}" if wanted else ""
+    listing = "".join(f"\n  {features.describe()}" for features in sets)
+    raise TatsError(
+        f"{files.location} holds {problem}{matching}. Choose with --features KEY=VALUE or "
+        f"--features NAME, once for each choice:{listing}"
+    )
