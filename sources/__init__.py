@@ -1,0 +1,35 @@
+"""Turns what the user names into a list of clips. Reads no video."""
+
+import os
+from pathlib import Path
+
+from tats.errors import TatsError, suggestion
+from tats.sources.benchmarks import BENCHMARKS, read_benchmark
+from tats.sources.clips import ClipSource, Source, printable
+from tats.sources.folder import is_video_name, read_folder
+from tats.sources.listing import read_list
+
+__all__ = ["ClipSource", "Source", "read_source"]
+
+
+_Path = str | os.PathLike[str]
+
+
+def read_source(source: _Path, root: _Path | None = None, lists: _Path | None = None) -> Source:
+    """`source` is a folder, a CSV list, one video, or a benchmark whose videos are below `root`."""
+    path = Path(source)
+    if source in BENCHMARKS and (root or not path.exists()):
+        return read_benchmark(str(source), Path(root or f"data/{source}"), Path(lists) if lists else None)
+    if root and (path.is_dir() or is_video_name(path.name)):
+        raise TatsError(f"--root goes with a list or a benchmark, and {source} is neither. Leave it out.")
+    if path.is_dir():
+        return read_folder(path)
+    if not path.exists():
+        raise TatsError(
+            f"{source} does not exist. Name a folder of videos, a CSV list or a benchmark "
+            f"({', '.join(BENCHMARKS)}).{suggestion(str(source), BENCHMARKS)}"
+        )
+    if is_video_name(path.name):
+        video = os.path.abspath(path)
+        return Source(printable(video), (ClipSource(printable(path.name), video),))
+    return read_list(path, Path(root) if root else None)
