@@ -1,0 +1,68 @@
+"""What to extract, and where to run it."""
+
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from tats.errors import TatsError, require_choice, require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that changes the stored values. Other settings make another feature set."""
+
+    backbone: str = "dinov2-base"
+    """dinov2-small, dinov2-base, dinov2-large, a Hugging Face id or a folder."""
+    tracker: str = "flow"
+    """flow, cotracker2, cotracker3, tapir, npz, or module:callable."""
+    tracker_dir: str | None = None
+    """An upstream tracker's weights and perhaps its code, or the .npz files."""
+    decoder: str = "pyav"
+    frames: int = 8
+    grid: int = 16
+    image_size: int = 224
+    precision: str = "auto"
+    """auto uses 16-bit matrix products where the device has them; float32 never does."""
+
+    def __post_init__(self) -> None:
+        require_range("--frames", self.frames, 2, 64)
+        require_range("--grid", self.grid, 2, 32)
+        require_range("--image-size", self.image_size, 28, 1036)
+        require_choice("--decoder", self.decoder, ("pyav", "decord"))
+        if self.decoder == "decord" and find_spec("decord") is None:
+            raise TatsError("--decoder decord needs the package decord. Run `pip install decord`, or leave it out.")
+        if self.tracker_dir is not None:  # Readers and workers may start elsewhere.
+            object.__setattr__(self, "tracker_dir", os.path.abspath(self.tracker_dir))
+        require_choice("--precision", self.precision, ("auto", "float32"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """Everything that changes only how fast and where the work is done."""
+
+    device: str = "auto"
+    batch_size: int | None = None
+    """Clips per backbone call: by default 16 on a GPU, and 1 on each CPU core."""
+    workers: int | None = None
+    """Start a local Dask cluster with this many workers, which take the GPUs in turn."""
+    scheduler: str | None = None
+    """The address of a Dask cluster whose workers see the videos and the store at the same paths."""
+    part: tuple[int, int] = (0, 1)
+    """(I, N): do only the I-th of N shares, counted from 0."""
+    stall_seconds: float = 120
+    """A video whose decoder makes no progress for this long is recorded as failed."""
+    segment_clips: int = 64
+    """Clips per commit, and so the most that a killed job has to redo."""
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None:
+            require_range("--batch-size", self.batch_size, 1, 1024)
+        require_range("--stall-seconds", self.stall_seconds, 1, 86_400)
+        require_range("segment_clips", self.segment_clips, 1, 1024)
+        if self.workers is not None:
+            require_range("--workers", self.workers, 1, 256)
+            if self.scheduler:
+                raise TatsError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+        number, count = self.part
+        if not 0 <= number < count:
+            raise TatsError(f"--part is {number}/{count}; parts count from 0, as in 0/4 to 3/4.")
