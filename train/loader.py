@@ -1,0 +1,48 @@
+"""Reads and prepares batches ahead of the model, holding only a few in memory."""
+
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tats.hardware import core_count
+from tats.store import Store
+from tats.train.model import FewShotModel
+from tats.train.tokens import Tensors
+
+
+@dataclass(frozen=True)
+class Request:
+    ids: Sequence[str]
+    augment_seed: tuple[int, ...] | None = None
+    """Without one, a clip's points depend on the clip alone, so its embedding never varies."""
+
+
+def load_batches(
+    store: Store, model: FewShotModel, requests: Iterable[Request], device: torch.device
+) -> Iterator[Tensors]:
+    def load(request: Request) -> Tensors:
+        prepared = []
+        for place, clip_id in enumerate(request.ids):
+            clip = store[clip_id]
+            augment = request.augment_seed is not None
+            seed = (*request.augment_seed, place) if request.augment_seed else zlib.crc32(clip.cls.tobytes())
+            prepared.append(model.prepare(clip, np.random.default_rng(seed), augment=augment))
+        return type(prepared[0]).stack(prepared, pin=device.type == "cuda")
+
+    threads = 1 if device.type == "cpu" and store.files.is_local else min(core_count(), 8)
+    ahead: deque[Future[Tensors]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for request in requests:
+            ahead.append(pool.submit(load, request))
+            if len(ahead) > threads + 1:
+                yield ahead.popleft().result().to(device)
+        while ahead:
+            yield ahead.popleft().result().to(device)
+    finally:
+        pool.shutdown(cancel_futures=True)

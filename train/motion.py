@@ -1,0 +1,159 @@
+"""Describes how a clip's chosen points move, free of where the actor stands and how large it is.
+
+Shapes: B clips, T frames, S steps between path positions, N point slots.
+"""
+
+from dataclasses import dataclass
+from math import log, pi
+
+import torch
+
+from tats.train.tokens import Tats
+
+HISTOGRAM_BINS = {
+    "turns": 50,
+    "limbs": 192,
+    "pace": 60,
+    "shape": 24,
+    "travel": 60,
+    "heading": 24,
+    "camera": 7,
+}
+ELEVATIONS = 5
+POINT_FEATURES = 12
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class MovingTats(Tats):
+    """Lengths are in frame sizes. Whatever is not `seen` is zero."""
+
+    cls: torch.Tensor  # [B, T, D]
+    visible: torch.Tensor  # bool [B, T, N]
+    salience: torch.Tensor  # [B, N]
+    xy: torch.Tensor  # [B, S, N, 2], where each step starts
+    moves: torch.Tensor  # [B, S, N, 2], less the camera's
+    seen: torch.Tensor  # bool [B, S, N], visible at both ends of the step
+    step_seconds: torch.Tensor  # [B, S]
+    camera: torch.Tensor  # [B, S, 3]: pan in x and y, and zoom
+
+
+@dataclass(frozen=True)
+class Motion:
+    histograms: dict[str, torch.Tensor]
+    """[B, bins] for each of HISTOGRAM_BINS."""
+    elevations: torch.Tensor
+    """[B, T, N, ELEVATIONS]: how far each point moves down, sideways or up around each frame."""
+    points: torch.Tensor
+    """[B, T, N, POINT_FEATURES]: each point's motion and place, alone and relative to the others'."""
+
+
+def _length(vectors: torch.Tensor) -> torch.Tensor:
+    return torch.hypot(vectors[..., 0], vectors[..., 1])
+
+
+def _bins(values: torch.Tensor, low: float, high: float, count: int) -> torch.Tensor:
+    """Each value shared between its two nearest bins, so that a histogram never jumps."""
+    place = ((values - low) * ((count - 1) / (high - low))).clamp(0, count - 1)
+    return (1 - (place[..., None] - torch.arange(count, device=values.device)).abs()).relu()
+
+
+def _log_bins(values: torch.Tensor, low: float, high: float, count: int) -> torch.Tensor:
+    return _bins((values + _TINY).log(), log(low), log(high), count)
+
+
+def _directions(vectors: torch.Tensor) -> torch.Tensor:
+    shares = _bins(torch.atan2(vectors[..., 1], vectors[..., 0]), -pi, pi, 9)
+    return torch.cat([shares[..., :1] + shares[..., 8:], shares[..., 1:8]], dim=-1)
+
+
+def _elevations(vectors: torch.Tensor) -> torch.Tensor:
+    """Directions with left and right alike: most actions are the same in a mirror."""
+    return _bins(torch.atan2(vectors[..., 1], vectors[..., 0].abs()), -pi / 2, pi / 2, ELEVATIONS)
+
+
+def _histogram(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
+    """The joint histogram of factors [B, ..., bins], as a unit vector whose products are Hellinger affinities."""
+    joint = weights[..., None]
+    for factor in factors[:-1]:
+        joint = (joint[..., None] * factor[..., None, :]).flatten(-2)
+    last = factors[-1].expand(*weights.shape, -1)
+    counts = (joint.flatten(1, -2).transpose(1, 2) @ last.flatten(1, -2)).flatten(1) + _TINY**2
+    return (counts / counts.sum(dim=1, keepdim=True)).sqrt()
+
+
+def _mean(values: torch.Tensor, weights: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
+    return (values * weights[..., None]).sum(dims, keepdim=True) / (weights[..., None].sum(dims, keepdim=True) + _TINY)
+
+
+def describe_motion(batch: MovingTats) -> Motion:
+    frames, steps = batch.live.shape[1], batch.moves.shape[1]
+    seconds = batch.step_seconds.clamp_min(1e-3)[..., None, None]
+    weights = batch.salience.sqrt()[:, None] * batch.seen
+    offset = batch.xy - _mean(batch.xy, weights, (2,))
+    spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
+    size = _length(spread)[..., None]  # Of the moving region.
+    velocity = batch.moves / seconds / size
+    speed = _length(velocity)
+    by_speed = weights * speed.sqrt()
+    elevation, height = _elevations(velocity), _bins(offset[..., 1] / spread[..., 1], -1.2, 1.2, 3)
+
+    change = _length(velocity[:, 1:] - velocity[:, :-1]).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
+    turns_back = _bins(torch.sign(velocity[:, 1:, :, 0] * velocity[:, :-1, :, 0]), -1, 1, 2)
+    outward = torch.stack([velocity[..., 0] * offset[..., 0].sign(), velocity[..., 1]], dim=-1)
+    side = _bins(offset[..., 0].abs() / spread[..., 0], 0, 1.5, 2)
+    place = offset / size
+    net, walked = batch.moves.sum(dim=1), _length(batch.moves).sum(dim=1) + _TINY
+    when = _bins(torch.linspace(0, 1, steps, device=speed.device), 0, 1, 3)[:, None]
+    pans = batch.camera / seconds[..., 0]
+    straightness = _length(net) / walked
+    # The first bin stands for a still camera, so that a slight shake counts for little.
+    camera = torch.cat([torch.full_like(pans[..., :1], 0.3), pans.relu(), (-pans).relu()], dim=-1) ** 2
+    histograms = {
+        "turns": _histogram(change, turns_back, elevation[:, :-1], elevation[:, 1:]),
+        "limbs": _histogram(by_speed, side, height, _log_bins(speed, 0.3, 9, 4), _directions(outward)),
+        "pace": _histogram(by_speed, height, _log_bins(speed * size[..., 0], 0.03, 1, 4), elevation),
+        "shape": _histogram(weights, _bins(place[..., 0].abs(), 0, 1.5, 4), _bins(place[..., 1], -1.5, 1.5, 6)),
+        "travel": _histogram(
+            weights.sum(dim=1),
+            _bins(straightness, 0, 1, 3),
+            _log_bins(walked / size[:, 0, 0], 0.2, 6, 4),
+            _elevations(net),
+        ),
+        "heading": _histogram(by_speed, when, _directions(velocity)),
+        "camera": _histogram(batch.step_seconds, camera),
+    }
+
+    # Each frame takes the steps between its two neighbours.
+    per_frame = steps // (frames - 1)
+    distance = (
+        torch.arange(steps, device=speed.device) + 0.5 - per_frame * torch.arange(frames, device=speed.device)[:, None]
+    )
+    near = (distance.abs() < per_frame).float()  # [T, S]
+    own = velocity - _mean(velocity, weights, (2,))
+    each_step = (
+        torch.stack(
+            [
+                velocity[..., 0].abs(),
+                outward[..., 0],
+                velocity[..., 1],
+                speed,
+                own[..., 1],
+                _length(own),
+                place[..., 0].abs(),
+                place[..., 1],
+                torch.ones_like(speed),
+            ],
+            dim=-1,
+        )
+        * batch.seen[..., None]
+    )
+    around = torch.einsum("ts,bsnc->btnc", near / near.sum(dim=1, keepdim=True), each_step)
+    moved = torch.einsum("ts,bsnc->btnc", near, batch.moves)
+    share = batch.salience / (batch.salience.amax(dim=1, keepdim=True) + _TINY)
+    whole_track = torch.stack([share, straightness], dim=-1)[:, None].expand(-1, frames, -1, -1)
+    return Motion(
+        histograms=histograms,
+        elevations=_elevations(moved) * _length(moved).sqrt()[..., None] * batch.live[..., None],
+        points=torch.cat([around.asinh(), whole_track, batch.visible[..., None]], dim=-1),
+    )

@@ -1,0 +1,175 @@
+"""A run's folder: its settings, metrics and checkpoints. Nothing in it is a pickle."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from tats.errors import TatsError
+from tats.store import FeatureSet, Store, layout
+from tats.store.files import write_durably
+from tats.store.layout import Location
+from tats.train.default import DefaultModel
+from tats.train.model import FewShotModel, TokenShape
+from tats.train.paper import PaperModel
+from tats.train.settings import DEFAULT, EpisodeShape, PointSettings, Recipe
+from tats.train.splits import Splits
+
+RUN_FORMAT_VERSION = 1
+SETTINGS, METRICS, MODEL, STATE = "settings.json", "metrics.jsonl", "model.safetensors", "state.safetensors"
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    recipe: Recipe
+    shape: EpisodeShape
+    seed: int
+    processes: int
+    splits: Splits
+    tracks: FeatureSet
+    tokens: FeatureSet
+    benchmark: str | None
+    clips_sha256: str
+    """Of the training and validation clips, so that a run resumes only on the data it began with."""
+    witnesses: Mapping[str, list[str]]
+    """A few clips' contents for each class that the run saw: they recognise the same data in any store."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": "tats-run", "version": RUN_FORMAT_VERSION, **asdict(self)}
+
+    def build_model(self) -> FewShotModel:
+        shape, classes = TokenShape.of(self.tokens), len(self.splits.classes["train"])
+        if self.recipe.name == "paper":
+            return PaperModel(shape, self.recipe.points, classes)
+        return DefaultModel(shape, self.recipe.points, classes, reverse=self.recipe.reverse)
+
+
+def untrained_model(tokens: FeatureSet, points: PointSettings = DEFAULT.points) -> FewShotModel:
+    return DefaultModel(TokenShape.of(tokens), points, classes=0).eval()
+
+
+def read_settings(run: Path) -> RunSettings:
+    file = run / SETTINGS
+    try:
+        record = json.loads(file.read_bytes())
+        if record.pop("format") != "tats-run":
+            raise ValueError("another program's file")
+        if (version := record.pop("version")) > RUN_FORMAT_VERSION:
+            raise TatsError(f"{run} has format version {version}; this tats reads {RUN_FORMAT_VERSION}. Upgrade tats.")
+        recipe = record["recipe"] | {"points": PointSettings(**record["recipe"]["points"])}
+        parts = {
+            "recipe": Recipe(**recipe),
+            "shape": EpisodeShape(**record["shape"]),
+            "splits": Splits(**record["splits"]),
+            "tracks": FeatureSet(**record["tracks"]),
+            "tokens": FeatureSet(**record["tokens"]),
+        }
+        return RunSettings(**record | parts)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise TatsError(f"No run at {run}. Make one with `tats train --run {run}`.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TatsError(f"{file} is not a run's settings. Name a folder that `tats train` wrote.") from error
+
+
+def claim_folder(run: Path, settings: RunSettings) -> None:
+    """Starts a run in a new folder, or checks that the one there is the same run."""
+    if (run / SETTINGS).exists():
+        before, now = _flattened(read_settings(run)), _flattened(settings)
+        changed = [key for key in now if before.get(key) != now[key]]
+        if not changed:
+            return
+        if (run / STATE).exists() or (run / MODEL).exists():
+            key = changed[0]
+            difference = "other clips" if key == "clips_sha256" else f"{key} = {before.get(key)}, not {now[key]}"
+            raise TatsError(f"The run in {run} was trained with {difference}. Repeat its command, or name a new --run.")
+    elif run.exists() and (run.is_file() or any(not path.name.startswith(".") for path in run.iterdir())):
+        raise TatsError(f"{run} is not a run and is not empty. Name a new folder with --run.")
+    write_durably(run / SETTINGS, json.dumps(settings.to_json(), indent=2).encode())
+
+
+def _flattened(settings: RunSettings) -> dict[str, Any]:
+    """What must not change within a run, under the names that users know."""
+    recipe = asdict(settings.recipe)
+    return {
+        "recipe": recipe.pop("name"),
+        **recipe.pop("points"),
+        **recipe,
+        "way": settings.shape.way,
+        "shot": settings.shape.shot,
+        "seed": settings.seed,
+        "processes": settings.processes,
+        **{f"{split} classes": settings.splits.classes[split] for split in ("train", "val")},
+        "tracks": settings.tracks.name,
+        "tokens": settings.tokens.name,
+        "clips_sha256": settings.clips_sha256,
+    }
+
+
+def save_tensors(file: Path, tensors: Mapping[str, torch.Tensor], facts: Mapping[str, Any]) -> None:
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_durably(file, safetensors.torch.save(on_cpu, {"facts": json.dumps(facts), "crc32": _checksum(on_cpu)}))
+
+
+def load_tensors(file: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(file, "pt") as opened:
+            tensors = {name: opened.get_tensor(name).clone() for name in opened.offset_keys()}
+            metadata = opened.metadata()
+        if metadata["crc32"] != _checksum(tensors):
+            raise ValueError("wrong checksum")
+        return tensors, json.loads(metadata["facts"])
+    except FileNotFoundError as error:
+        raise TatsError(f"{file} does not exist yet. Run `tats train` again to finish the run.") from error
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise TatsError(f"{file} is damaged. Restore it from a copy, or train into a new --run.") from error
+
+
+def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
+    value = 0
+    for name in sorted(tensors):
+        value = zlib.crc32(tensors[name].numpy().tobytes(), value)
+    return f"{value:08x}"
+
+
+def load_model(run: Path, settings: RunSettings) -> FewShotModel:
+    tensors, _ = load_tensors(run / MODEL)
+    with torch.random.fork_rng(devices=[]):
+        model = settings.build_model()
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise TatsError(f"{run / MODEL} does not belong with {run / SETTINGS}. Restore the run's own files.") from error
+    return model.eval()
+
+
+def episodes_done(run: Path, settings: RunSettings) -> int:
+    """A run that is passed on without its training state counts as finished."""
+    if not (run / STATE).exists():
+        return settings.recipe.episodes
+    return int(load_tensors(run / STATE)[1]["step"] * settings.processes)
+
+
+def open_store_for(path: Location | None, run: Path, settings: RunSettings, features: Sequence[str] = ()) -> Store:
+    """The store's copy of the features that the run was trained on."""
+    files = layout.locate(path)
+    held = layout.feature_sets(files)
+    if features:
+        held = [chosen for pair in layout.matching_pairs(held, features) for chosen in pair]
+    require_features(held, f"{files.location} has", run, settings)
+    return Store(files, settings.tracks, settings.tokens)
+
+
+def require_features(held: Sequence[FeatureSet], holder: str, run: Path, settings: RunSettings) -> None:
+    for needed in (settings.tracks, settings.tokens):
+        if needed not in held:
+            others = "; ".join(other.describe() for other in held if other.kind == needed.kind) or "none"
+            raise TatsError(
+                f"The run in {run} was trained on {needed.describe()}, and {holder} other {needed.kind}: "
+                f"{others}. Use the run's settings, or train again."
+            )

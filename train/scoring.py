@@ -1,0 +1,99 @@
+"""Embeds each clip once, then scores episodes in batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tats.progress import progress_bar
+from tats.store import Store
+from tats.train.episodes import Episodes, Pool
+from tats.train.loader import Request, load_batches
+from tats.train.model import FewShotModel
+
+# What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.
+_CPU_CLIPS, _GPU_CLIPS = 8, 64
+_CPU_NUMBERS, _GPU_NUMBERS = 1 << 21, 1 << 27
+_MOST_PAIRS = 4000**2
+
+
+@dataclass(frozen=True)
+class Score:
+    """In percent."""
+
+    accuracy: float
+    ci95: float
+    per_class: dict[str, float]
+
+
+@torch.no_grad()
+def embed_clips(
+    store: Store, ids: Sequence[str], model: FewShotModel, device: torch.device, *, progress: bool = False
+) -> torch.Tensor:
+    model.eval()
+    size = _CPU_CLIPS if device.type == "cpu" else _GPU_CLIPS
+    requests = (Request(ids[start : start + size]) for start in range(0, len(ids), size))
+    embeddings = []
+    with progress_bar(len(ids), "Embedding", "clip", show=progress) as bar:
+        for batch in load_batches(store, model, requests, device):
+            embeddings.append(model.embed(batch))
+            bar.update(len(embeddings[-1]))
+    return torch.cat(embeddings)
+
+
+def _batch_size(device: torch.device, numbers_each: int) -> int:
+    return max(1, (_CPU_NUMBERS if device.type == "cpu" else _GPU_NUMBERS) // numbers_each)
+
+
+@torch.no_grad()
+def all_similarities(model: FewShotModel, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """[A, B, streams]."""
+    frames = max(vectors for vectors, _ in model.stream_shapes)
+    size = max(32, _batch_size(first.device, len(second) * frames**2))
+    return torch.cat([model.similarities(rows[None], second[None])[0] for rows in first.split(size)])
+
+
+def _episode_similarities(
+    model: FewShotModel, embeddings: torch.Tensor, query: torch.Tensor, support: torch.Tensor
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Query-support and support-support similarities, for some episodes at a time."""
+    rows = torch.cat([query, support], dim=1) if model.compares_supports else query
+    # Comparing every pair once is one large product, and several times cheaper per pair than gathering.
+    every_pair = len(embeddings) ** 2 < min(8 * rows.numel() * support.shape[1], _MOST_PAIRS)
+    table = all_similarities(model, embeddings, embeddings) if every_pair else None
+    numbers = rows.shape[1] * (support.shape[1] * len(model.stream_shapes) if every_pair else embeddings.shape[1])
+    size = _batch_size(embeddings.device, numbers)
+    for first, second in zip(rows.split(size), support.split(size), strict=True):
+        if table is None:
+            similar = model.similarities(embeddings[first], embeddings[second])
+        else:
+            similar = table[first[:, :, None], second[:, None]]
+        yield similar[:, : query.shape[1]], similar[:, query.shape[1] :]
+
+
+@torch.no_grad()
+def score_episodes(model: FewShotModel, embeddings: torch.Tensor, pool: Pool, episodes: Episodes) -> Score:
+    device = embeddings.device
+    count, way, shot = episodes.support.shape
+    query, support = (
+        torch.from_numpy(clips.reshape(count, -1)).to(device) for clips in (episodes.query, episodes.support)
+    )
+    support_class = torch.arange(way, device=device).repeat_interleave(shot)
+    guesses = [
+        model.logits(*model.combine(across, among, support_class), support_class).argmax(dim=-1)
+        for across, among in _episode_similarities(model, embeddings, query, support)
+    ]
+    right = torch.cat(guesses).cpu().numpy().reshape(count, way, -1) == np.arange(way)[:, None]
+    percent = 100 * right.mean(axis=2)  # [E, W]
+    totals = np.bincount(episodes.classes.ravel(), percent.ravel(), len(pool.classes))
+    draws = np.bincount(episodes.classes.ravel(), minlength=len(pool.classes))
+    return Score(
+        accuracy=round(float(percent.mean()), 2),
+        ci95=round(float(1.96 * percent.mean(axis=1).std(ddof=min(1, count - 1)) / np.sqrt(count)), 2),
+        per_class={
+            label: round(float(total / drawn), 2)
+            for label, total, drawn in zip(pool.classes, totals, draws, strict=True)
+            if drawn
+        },
+    )
