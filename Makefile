@@ -1,0 +1,62 @@
+# make demo | test | extract | train | eval | bench. Each installs what it needs into .venv first.
+#   make extract DATASET=ssv2_full [DATA_ROOT=...] [STORE=...] [ARGS="--backbone dinov2-small"]
+#   make train [DATASET=...] [RUN=...] [ARGS="--recipe paper"]
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TATS := $(BIN)/tats
+
+DATA_ROOT ?= data/$(DATASET)
+STORE ?= $(if $(DATASET),stores/$(DATASET))
+RUN ?= $(if $(DATASET),runs/$(DATASET))
+BENCHMARKS := ssv2_full ssv2_small kinetics ucf101 hmdb51 finegym
+
+quoted = '$(subst ','\'',$(1))'
+home = $(if $(filter ~/%,$(firstword $(1))),"$$HOME"$(call quoted,$(subst ^~,,^$(1))),$(call quoted,$(1)))
+option = $(if $(2),$(1) $(call home,$(2)))
+
+.PHONY: setup demo test lint extract train eval bench
+
+# The strict editable install is a tree of links, so it is redone when a source file is added or removed.
+SOURCES := $(sort $(wildcard *.py */*.py */*.json */*.html */*.js */*.css))
+LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(filter-out tests/%,$(SOURCES)) | cksum))
+
+setup: $(LINKED)
+
+$(VENV)/.installed: setup.cfg constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt 'setuptools>=70.1' --editable '.[dev]'
+	@touch $@
+
+$(LINKED): $(VENV)/.installed
+	@$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+	@rm -f $(VENV)/.linked-* && touch $@
+
+demo: setup
+	$(TATS) demo $(ARGS)
+	@echo "Run 'source $(BIN)/activate' first, so that the shell finds tats."
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p tats
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+extract: setup
+	$(if $(DATASET),,$(error Name the data set: make extract DATASET=NAME reads data/NAME, or DATA_ROOT if given))
+	$(TATS) extract $(if $(filter $(BENCHMARKS),$(DATASET)),$(DATASET) --root) $(call home,$(DATA_ROOT)) --store $(call home,$(STORE)) $(ARGS)
+
+train: setup
+	$(TATS) train $(call option,--store,$(STORE)) $(call option,--run,$(RUN)) $(ARGS)
+
+# Evaluates the run that `make train` wrote; where there is none, the training-free model.
+STORE_RUN = runs/$(or $(DATASET),$(notdir $(patsubst %/,%,$(or $(STORE),$(dir $(firstword $(wildcard stores/*/tats-store.json)))))))
+TRAINED_RUN = $(shell test -f $(call quoted,$(STORE_RUN))/settings.json && echo $(call quoted,$(STORE_RUN)))
+eval: setup
+	$(TATS) eval $(call option,--store,$(STORE)) $(call option,--run,$(if $(filter file,$(origin RUN)),$(TRAINED_RUN),$(RUN))) $(ARGS)
+
+bench: setup
+	$(BIN)/python -m tats.benchmarks $(ARGS)

@@ -1,0 +1,135 @@
+"""Generated clips of a jointed figure. Only motion tells the classes apart: all else about a clip is random."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+WIDTH, HEIGHT, FPS = 256, 192, 20
+Pair = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Angles in radians from straight down, towards the way the figure faces; lengths in body heights."""
+
+    arms: Pair = (0.15, -0.15)
+    elbows: Pair = (0.0, 0.0)
+    legs: Pair = (0.1, -0.1)
+    knees: Pair = (0.0, 0.0)
+    lean: float = 0.0
+    turn: float = 0.0
+    lift: float = 0.0
+    speed: float = 0.0
+    """Body heights per cycle."""
+
+
+def poses(phase: float) -> dict[str, Pose]:
+    """Every action at one moment of its cycle."""
+    swing, rise = np.sin(phase), (1 - np.cos(phase)) / 2
+    left, right = max(swing, 0), max(-swing, 0)
+    return {
+        "bow": Pose(lean=1.4 * rise),
+        "cartwheel": Pose(arms=(2.5, -2.5), legs=(0.6, -0.6), turn=phase / 2, speed=0.5),
+        "clap": Pose(arms=(0.9, -0.9), elbows=(-2.4 * abs(swing), 2.4 * abs(swing))),
+        "flap": Pose(arms=(0.3 + 1.6 * rise, -0.3 - 1.6 * rise)),
+        "hop": Pose(legs=(0.3, 0.3), knees=(-0.6, -0.6), lift=0.2 * abs(swing), speed=0.55),
+        "jump": Pose(lift=0.35 * rise),
+        "kick": Pose(legs=(1.6 * rise, -0.1), lean=-0.3 * rise),
+        "march": Pose(
+            arms=(0.6 * swing, -0.6 * swing),
+            legs=(1.3 * right, 1.3 * left),
+            knees=(-1.3 * right, -1.3 * left),
+        ),
+        "punch": Pose(arms=(0.4 + 1.2 * left, 0.4 + 1.2 * right), elbows=(2 - 2 * left, 2 - 2 * right)),
+        "shuffle": Pose(legs=(0.1 + 0.45 * rise, -0.1 - 0.45 * rise), lift=0.05 * rise, speed=0.4),
+        "squat": Pose(arms=(1.4 * rise,) * 2, legs=(1.4 * rise,) * 2, knees=(-2.2 * rise,) * 2, lean=0.4 * rise),
+        "star": Pose(
+            arms=(0.2 + 2.6 * rise, -0.2 - 2.6 * rise), legs=(0.6 * rise, -0.6 * rise), lift=0.06 * abs(swing)
+        ),
+        "walk": Pose(arms=(-0.6 * swing, 0.6 * swing), legs=(0.5 * swing, -0.5 * swing), speed=0.6),
+        "wave": Pose(arms=(2.2 + 0.4 * swing, -0.15), elbows=(0.6 + 0.7 * swing, 0.0)),
+    }
+
+
+ACTIONS = tuple(poses(0))
+
+
+def _bones(pose: Pose) -> np.ndarray:
+    """[10, 2, 2]: both ends of the torso, head and limbs, with the ground at y = 0 and y pointing down."""
+
+    def reach(angle: float, length: float) -> np.ndarray:
+        return length * np.array([np.sin(angle - pose.turn), np.cos(angle - pose.turn)])
+
+    hip = np.zeros(2)
+    neck = reach(np.pi - pose.lean, 0.34)
+    head = neck + reach(np.pi - pose.lean, 0.1)
+    bones = [(hip, neck), (head, head)]
+    for root, uppers, lowers, length in (
+        (hip, pose.legs, pose.knees, 0.24),
+        (neck, pose.arms, pose.elbows, 0.18),
+    ):
+        for upper, lower in zip(uppers, lowers, strict=True):
+            joint = root + reach(upper, length)
+            bones += [(root, joint), (joint, joint + reach(upper + lower, length))]
+    ends = np.array(bones)
+    return np.asarray(ends - (0, ends[..., 1].max() + pose.lift))
+
+
+def _scenery(rng: np.random.Generator) -> np.ndarray:
+    layers = (
+        cv2.resize(rng.normal(size=(cells, cells, 3)), (2 * WIDTH, 2 * HEIGHT), interpolation=cv2.INTER_CUBIC) * depth
+        for cells, depth in ((6, 22), (24, 12), (96, 8))
+    )
+    return np.asarray((sum(layers) + rng.uniform(130, 190, 3)).clip(0, 255), np.uint8)
+
+
+def draw_clip(action: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """uint8 RGB frames."""
+    scenery = _scenery(rng)
+    frame_count, cycles, start = int(rng.integers(32, 48)), rng.uniform(1.6, 2.6), rng.uniform(0, 2 * np.pi)
+    body_pixels, facing = rng.uniform(0.4, 0.6) * HEIGHT, rng.choice([-1, 1])
+    stand = np.array([rng.uniform(0.4, 0.6) * WIDTH, rng.uniform(0.85, 0.95) * HEIGHT])
+    pan = rng.normal(size=2) * (12, 3)
+    shirt, trousers, skin = (
+        rng.uniform(0, 130, 3),
+        rng.uniform(0, 90, 3),
+        rng.uniform(0.3, 1) * np.array([240, 190, 150]),
+    )
+    colours = [shirt, skin, *[trousers] * 4, *[shirt, skin] * 2]
+    widths = [0.13, 0.15, *[0.08] * 4, *[0.06] * 4]
+    for moment in np.linspace(-0.5, 0.5, frame_count):
+        pose = poses(start + 2 * np.pi * cycles * moment)[action]
+        shift = pan * moment
+        frame = cv2.getRectSubPix(scenery, (WIDTH, HEIGHT), (WIDTH + shift[0], HEIGHT + shift[1]))
+        ends = (_bones(pose) + np.array([pose.speed * cycles * moment, 0])) * (facing, 1) * body_pixels + stand - shift
+        for (first, second), colour, width in zip(ends, colours, widths, strict=True):
+            a, b = (16 * first).astype(int).tolist(), (16 * second).astype(int).tolist()
+            cv2.line(frame, a, b, colour.tolist(), round(width * body_pixels), cv2.LINE_AA, shift=4)
+        yield frame
+
+
+def write_video(path: Path, frames: Iterable[np.ndarray], fps: float = FPS) -> None:
+    """H.264 in MP4. The file appears only when it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}")
+    with av.open(f"file:{partial}", "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=round(fps), options={"crf": "18", "preset": "veryfast"})
+        for number, rgb in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = rgb.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
+        container.mux(stream.encode())
+    partial.replace(path)
+
+
+def generate_videos(folder: Path, clips_per_class: int, seed: int = 0) -> None:
+    """Writes folder/ACTION/N.mp4, keeping those that are already there."""
+    for action_number, action in enumerate(ACTIONS):
+        for number in range(clips_per_class):
+            path = folder / action / f"{number}.mp4"
+            if not path.exists():
+                write_video(path, draw_clip(action, np.random.default_rng((seed, action_number, number))))

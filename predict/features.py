@@ -1,0 +1,110 @@
+"""Gets the features of examples and new videos, as a run or the user wants them."""
+
+import hashlib
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tats.errors import TatsError, VideoError, require_range, some
+from tats.extract import extract
+from tats.extract.fingerprint import size_and_time
+from tats.extract.video import open_video
+from tats.progress import note
+from tats.sources import ClipSource, Source, read_source
+from tats.sources.clips import printable, window_id
+from tats.store import Store, open_store
+from tats.store.layout import Location
+from tats.train.run import RunSettings
+from tats.user_cache import cache_folder
+
+MOST_WINDOWS = 50_000
+
+
+def extraction_options(settings: RunSettings | None, backbone: str | None) -> dict[str, Any]:
+    """A run needs the very features that it was trained on."""
+    if settings is None:
+        return {"backbone": backbone} if backbone else {}
+    facts = settings.tracks.facts | settings.tokens.facts
+    names = ("backbone", "tracker", "decoder", "frames", "grid", "image_size", "precision")
+    return {name: facts[name] for name in names if name in facts} | ({"backbone": backbone} if backbone else {})
+
+
+def cached_examples(examples: Location, options: dict[str, Any], *, progress: bool) -> tuple[Store, list[ClipSource]]:
+    """The examples' store, which outlives the call, and those examples that could be read."""
+    source = read_source(examples)
+    if unlabelled := [clip.id for clip in source.clips if clip.label is None]:
+        raise TatsError(
+            f"{examples} has examples with no class: {some(unlabelled)}. Put each in a folder named for its action."
+        )
+    labels = {clip.label for clip in source.clips}
+    if len(labels) < 2:
+        raise TatsError(f"{examples} has only the class {some(labels)}. Add a folder of examples for another action.")
+    folder = cache_folder() / "examples" / hashlib.sha256(source.name.encode()).hexdigest()[:16]
+    report = extract(replace(source, notes=()), folder, prune=True, progress=progress, **options)
+    for failure in report.failed:
+        note(f"The example {failure['id']} is left out: {failure['error']}.", show=progress)
+    store = open_store(folder, report.features)
+    usable = [clip for clip in source.clips if clip.id in store]
+    if lost := labels - {clip.label for clip in usable}:
+        first = next(
+            failure
+            for failure in report.failed
+            if failure["id"] in {clip.id for clip in source.clips if clip.label in lost}
+        )
+        raise TatsError(
+            f"No example of {some(sorted(map(str, lost)))} can be read ({first['id']}: {first['error']}). Replace it."
+        )
+    return store, usable
+
+
+def clips_of(
+    video: Location, window_seconds: float | None, stride_seconds: float | None
+) -> list[tuple[str, ClipSource]]:
+    """(the video as the user named it, a clip) for each window of a video, or of each video in a folder."""
+    path = os.path.abspath(video)
+    if not os.path.exists(path):
+        raise TatsError(f"{video} does not exist. Check the path.")
+    named = [(os.fspath(video), path)]
+    if os.path.isdir(path):
+        found = read_source(Path(path)).clips
+        named = [(os.fspath(video) if clip.path == path else os.path.join(video, clip.id), clip.path) for clip in found]
+    return [
+        (
+            printable(name),
+            ClipSource(window_id(printable(file), start, end), file, start_seconds=start, end_seconds=end),
+        )
+        for name, file in named
+        for start, end in (_windows(file, window_seconds, stride_seconds) if window_seconds else [(None, None)])
+    ]
+
+
+def check_windows(window_seconds: float | None, stride_seconds: float | None) -> None:
+    if stride_seconds is not None and window_seconds is None:
+        raise TatsError("--stride needs --window, the length of each window in seconds.")
+    for name, value in (("--window", window_seconds), ("--stride", stride_seconds)):
+        if value is not None:
+            require_range(name, value, 0.01, 86_400)
+
+
+def _windows(path: str, window_seconds: float, stride_seconds: float | None) -> list[tuple[float | None, float | None]]:
+    """Whole windows only: the last is moved back to end with the video."""
+    try:
+        size_and_time(path)
+        seconds = open_video(path).expected_seconds()
+    except VideoError:
+        return [(None, None)]  # Extraction meets the same fault and reports it.
+    duration = float(seconds[-1] * len(seconds) / (len(seconds) - 1)) if len(seconds) > 1 else window_seconds
+    stride_seconds = stride_seconds or window_seconds / 2
+    last = max(0.0, duration - window_seconds)
+    count = math.ceil(last / stride_seconds - 1e-6) + 1
+    if count > MOST_WINDOWS:
+        raise TatsError(f"{path} would have {count} windows, and the limit is {MOST_WINDOWS}. Raise --stride.")
+    starts = (min(number * stride_seconds, last) for number in range(count))
+    return [(round(start, 6), round(min(start + window_seconds, duration), 6)) for start in starts]
+
+
+def extract_clips(clips: list[ClipSource], folder: str, options: dict[str, Any], *, progress: bool) -> Store:
+    distinct = tuple({clip.id: clip for clip in clips}.values())
+    return open_store(folder, extract(Source("new videos", distinct), folder, progress=progress, **options).features)

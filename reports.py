@@ -1,0 +1,180 @@
+"""Each command's result as text for a terminal."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tats.errors import some
+from tats.progress import size_text
+
+if TYPE_CHECKING:
+    from tats.demo import Demo
+    from tats.extract import Report
+    from tats.predict import Prediction
+    from tats.study import Cell
+    from tats.train import Evaluation, Training
+
+_MOST_LISTED = 30
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
+    cells = [[plain(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def plain(text: str) -> str:
+    """A name can hold control codes; a terminal should show them and not obey them."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def command(*words: object) -> str:
+    return shlex.join(["tats", *map(str, words)])
+
+
+def _capped(lines: Sequence[str]) -> list[str]:
+    rest = [f"  and {len(lines) - _MOST_LISTED} more; --json lists all"] if len(lines) > _MOST_LISTED else []
+    return [*lines[:_MOST_LISTED], *rest]
+
+
+def _failures(failed: Sequence[Mapping[str, str]]) -> list[str]:
+    if not failed:
+        return []
+    lines = [plain(f"  {failure['id']}: {failure['error']}") for failure in failed]
+    return [f"{len(failed)} failed; the same extraction, run again, retries them:", *_capped(lines)]
+
+
+def extraction(report: Report) -> str:
+    rate = f", {report.extracted / report.seconds:.1f} clips/s" if report.extracted else ""
+    return "\n".join(
+        [
+            f"Extracted {report.extracted} clips ({size_text(report.written_bytes)}) in {report.seconds:.1f} s{rate}; "
+            f"{report.cached} were already cached.",
+            *_failures(report.failed),
+            *([f"Next: {command('inspect-store', report.store)}"] if report.videos else []),
+        ]
+    )
+
+
+def training(result: Training) -> str:
+    done = "Already trained" if result.resumed_from == result.episodes else "Trained"
+    kept = "the last checkpoint"
+    if result.val_accuracy is not None:
+        kept = f"the best checkpoint on validation classes ({result.val_accuracy:.1f}%)"
+    split = [] if result.classes["test"] else ["--split", "all"]
+    return (
+        f"{done}: the {result.recipe} recipe, {result.parameters:,} parameters, {result.episodes} episodes "
+        f"({result.seconds:.0f} s). {result.run} holds {kept}.\n"
+        f"Next: {command('eval', '--store', result.store, '--run', result.run, *split)}"
+    )
+
+
+def evaluation(result: Evaluation) -> str:
+    return "\n".join(
+        [
+            f"{result.way}-way {result.shot}-shot accuracy: {result.accuracy:.1f}% ± {result.ci95:.1f} "
+            f"({result.run or 'no training'})",
+            f"{result.episodes} episodes, seed {result.seed}; split {result.split} from {result.classes_from}: "
+            f"{len(result.per_class)} classes, {result.clips} clips",
+            *table([(label, f"{percent:5.1f}") for label, percent in result.per_class.items()]),
+        ]
+    )
+
+
+def predictions(results: Sequence[Prediction]) -> str:
+    timeline = any(result.end is not None for result in results)
+    rows = [["video", *["seconds"] * timeline, "label", "scores", "match", "nearest example"]]
+    for result in results:
+        if result.scores:
+            window = [f"{result.start:.2f}-{result.end:.2f}"] if timeline else []
+            best = ", ".join(f"{label} {score:.2f}" for label, score in list(result.scores.items())[:3])
+            nearest = "/".join(Path(str(result.nearest)).parts[-2:])
+            rows.append(
+                [
+                    result.video,
+                    *window,
+                    result.label or "(none of these)",
+                    best,
+                    f"{result.match:.2f}",
+                    nearest,
+                ]
+            )
+    errors = [plain(f"{result.video} cannot be labelled: {result.error}") for result in results if result.error]
+    return "\n".join([*(table(rows, indent="") if rows[1:] else []), *dict.fromkeys(errors)])
+
+
+def sweep(cells: Sequence[Cell]) -> str:
+    rows = [[*cell.settings.values(), f"{cell.accuracy:.1f} ± {cell.ci95:.1f}"] for cell in cells]
+    return "\n".join(table([[*cells[0].settings, "accuracy"], *rows], indent=""))
+
+
+def store(summary: Mapping[str, Any]) -> str:
+    pending = f", {summary['pending']} not extracted yet" if summary["pending"] else ""
+    lines = [
+        f"{summary['store']}: {summary['videos']} clips{pending}, {size_text(summary['bytes'])}, "
+        f"format version {summary['format_version']}",
+        "Feature sets:",
+    ]
+    for entry in summary["feature_sets"]:
+        facts = {**entry["origin"], **entry["settings"]}
+        lines.append(f"  {entry['name']}: {entry['clips']} clips, {size_text(entry['bytes'])}")
+        lines.append("    " + " ".join(f"{key}={value}" for key, value in facts.items() if "sha256" not in key))
+    if summary["splits"]:
+        lines.append("Splits: " + ", ".join(f"{count} {split}" for split, count in summary["splits"].items()))
+    if summary["classes"]:
+        lines += [f"{len(summary['classes'])} classes:", *_capped(table(list(summary["classes"].items())))]
+    return "\n".join(lines + _failures(summary["failed"]))
+
+
+def clip(summary: Mapping[str, Any]) -> str:
+    tracks, visible, birth = summary["tracks"], summary["visible"], summary["birth"]
+    frames = [
+        (number, index, f"{seconds:.2f}", birth.count(number), sum(visible[number]))
+        for number, (index, seconds) in enumerate(zip(summary["frame_indices"], summary["seconds"], strict=True))
+    ]
+
+    def position(frame: int, point: int) -> str:
+        text = "{:.0f},{:.0f}".format(*tracks[frame][point])
+        return "." if frame < birth[point] else text if visible[frame][point] else f"({text})"
+
+    def travel(point: int) -> float:
+        steps = range(1, len(tracks))
+        return sum(math.dist(tracks[t - 1][point], tracks[t][point]) for t in steps if visible[t][point])
+
+    longest = sorted(range(len(birth)), key=travel, reverse=True)[:10]
+    width, height = summary["size"]
+    return "\n".join(
+        [
+            plain(f"{summary['id']}: label {summary['label']}, {width} x {height}, {len(birth)} points, ")
+            + f"tokens {' x '.join(map(str, summary['tokens_shape']))}",
+            *table([("sample", "frame", "seconds", "born", "visible"), *frames]),
+            "The longest tracks as x,y; hidden in brackets, unborn as a dot. --json has them all.",
+            *table([(f"#{point}", *(position(frame, point) for frame in range(len(tracks)))) for point in longest]),
+        ]
+    )
+
+
+def verification(checks: Mapping[str, Any]) -> str:
+    if checks["ok"]:
+        return f"{store(checks)}\nVerified {size_text(checks['checked_bytes'])}: no damage."
+    lines = [plain(f"  {damage['problem']}: {some(damage['ids'])}").rstrip(": ") for damage in checks["damage"]]
+    remedy = "Run the extraction again" if checks["repaired"] else "Run this with --repair, then the extraction again,"
+    return "\n".join(["Damaged:", *_capped(lines), f"{remedy} to restore it."])
+
+
+def demo(result: Demo) -> str:
+    rows = [(name, f"{score.accuracy:.1f}% ± {score.ci95:.1f}") for name, score in result.scores.items()]
+    return "\n".join(
+        [
+            "5-way 1-shot accuracy on actions never trained on (chance is 20%):",
+            *table(rows),
+            f"The videos are in {result.videos}. Try next:",
+            f"  {command('inspect-store', result.store)}",
+            f"  {command('inspect-store', result.store, 'wave/0.mp4')}",
+            f"  {command('predict', 'YOUR_VIDEO', '--examples', result.videos, '--run', result.run)}",
+        ]
+    )
