@@ -25,6 +25,7 @@ from tats.train.settings import PointSettings
 from tats.train.streams import STREAMS, ridge_scores, stream_weights
 
 WIDTH = 64
+TRAINING_POINTS = 64
 # (the actor's streams, the transformer's) as multiples of their usual weights. Level 0 is for runs with no
 # validation classes: a transformer trained on a few classes knows little of new ones.
 TRUST = ((1, 1), (1, 4), (1, 16), (1, 64), (0, 0))
@@ -35,15 +36,6 @@ _REMEMBERED_CLIPS = 100_000
 
 def _pool(weights: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
     return (weights[..., None, :] @ tokens)[..., 0, :]
-
-
-def _shares(weights: torch.Tensor) -> torch.Tensor:
-    return weights / weights.sum(dim=-1, keepdim=True).clamp_min(1e-20)
-
-
-def _moving_shares(batch: MovingTats) -> torch.Tensor:
-    """[..., T, N]. A hidden point counts only in a frame where nothing that moves is visible."""
-    return _shares(batch.salience[..., None, :] * (batch.visible + 0.02 * batch.live))
 
 
 class DefaultModel(FewShotModel):
@@ -95,19 +87,23 @@ class DefaultModel(FewShotModel):
         motion = self._motions.get(key) or analyse_motion(clip)
         if augment and len(self._motions) < _REMEMBERED_CLIPS:
             self._motions[key] = motion
-        salience, order = motion.salience, np.arange(len(clip.paths))
+        salience, order, points = motion.salience, np.arange(len(clip.paths)), self.points
         if augment:
+            # A fresh few of the moving points each time: cheaper, and the transformer cannot learn them by heart.
             salience = salience * np.exp(rng.normal(size=len(salience)))
+            points = points.changed(min(points.points, TRAINING_POINTS))
             if self.reverse and rng.random() < 0.5:
                 order = order[::-1]
-        return gather_moving(clip, motion, select_points(clip, self.points, rng, salience), self.points.points, order)
+        return gather_moving(clip, motion, select_points(clip, points, rng, salience), points.points, order)
 
     def calibrate(self, clips: Iterable[Clip]) -> None:
         def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
             for clip in clips:
                 tats = self.prepare(clip, np.random.default_rng(0), augment=False)
                 tokens = torch.from_numpy(clip.tokens).flatten(1, 2)
-                shares = torch.zeros(tokens.shape[:2]).scatter_add(1, tats.cells, _moving_shares(tats))
+                shares = torch.zeros(tokens.shape[:2]).scatter_add(
+                    1, tats.cells, describe_motion(MovingTats.stack([tats])).shares[0]
+                )
                 yield from zip(tokens[1::3], shares[1::3], strict=True)
 
         self.actor.fit(frames())
@@ -120,11 +116,11 @@ class DefaultModel(FewShotModel):
     def _transform(self, batch: MovingTats, tokens: torch.Tensor, motion: Motion) -> tuple[torch.Tensor, torch.Tensor]:
         inputs = 0.5 * self.look(tokens) + self.move(motion.points) + self.frame_embedding
         outputs, cls = self.block(inputs, batch.live)
-        return functional.normalize(_pool(_moving_shares(batch).sqrt(), outputs).float(), dim=-1), self.head(cls)
+        return functional.normalize(_pool(motion.shares.sqrt(), outputs).float(), dim=-1), self.head(cls)
 
     def embed(self, batch: MovingTats) -> torch.Tensor:
-        tokens, motion, shares = batch.tokens(), describe_motion(batch), _moving_shares(batch)
-        every_token, elevations = tokens.flatten(1, 2), motion.elevations
+        tokens, motion = batch.tokens(), describe_motion(batch)
+        every_token, elevations, shares = tokens.flatten(1, 2), motion.elevations, motion.shares
         moving, lasting = _pool(shares, tokens), shares[:, 1:] * batch.live[:, :-1]
         change = _pool(lasting, tokens[:, 1:]) - _pool(lasting, tokens[:, :-1])
         of_tokens = {

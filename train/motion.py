@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from math import log, pi
 
 import torch
+from torch.nn import functional
 
 from tats.train.tokens import Tats
 
 HISTOGRAM_BINS = {
-    "turns": 50,
+    "turns": 98,
+    "jolts": 96,
     "limbs": 192,
-    "pace": 60,
+    "pace": 132,
     "shape": 24,
     "travel": 60,
     "heading": 24,
@@ -42,6 +44,8 @@ class MovingTats(Tats):
 class Motion:
     histograms: dict[str, torch.Tensor]
     """[B, bins] for each of HISTOGRAM_BINS."""
+    shares: torch.Tensor
+    """[B, T, N]: each point's share of its frame's motion. Hidden points count only where no others move."""
     elevations: torch.Tensor
     """[B, T, N, ELEVATIONS]: how far each point moves down, sideways or up around each frame."""
     points: torch.Tensor
@@ -67,9 +71,9 @@ def _directions(vectors: torch.Tensor) -> torch.Tensor:
     return torch.cat([shares[..., :1] + shares[..., 8:], shares[..., 1:8]], dim=-1)
 
 
-def _elevations(vectors: torch.Tensor) -> torch.Tensor:
+def _elevations(vectors: torch.Tensor, count: int = ELEVATIONS) -> torch.Tensor:
     """Directions with left and right alike: most actions are the same in a mirror."""
-    return _bins(torch.atan2(vectors[..., 1], vectors[..., 0].abs()), -pi / 2, pi / 2, ELEVATIONS)
+    return _bins(torch.atan2(vectors[..., 1], vectors[..., 0].abs()), -pi / 2, pi / 2, count)
 
 
 def _histogram(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
@@ -89,17 +93,31 @@ def _mean(values: torch.Tensor, weights: torch.Tensor, dims: tuple[int, ...]) ->
 def describe_motion(batch: MovingTats) -> Motion:
     frames, steps = batch.live.shape[1], batch.moves.shape[1]
     seconds = batch.step_seconds.clamp_min(1e-3)[..., None, None]
-    weights = batch.salience.sqrt()[:, None] * batch.seen
+    # Each frame takes the steps between its two neighbours.
+    per_frame, device = steps // (frames - 1), batch.moves.device
+    distance = torch.arange(steps, device=device) + 0.5 - per_frame * torch.arange(frames, device=device)[:, None]
+    near = (distance.abs() < per_frame).float()  # [T, S]
+
+    # A point counts while it moves: background that an actor sweeps up later has a fast track too.
+    pace = functional.avg_pool1d(_length(batch.moves).mT, 5, stride=1, padding=2, count_include_pad=False).mT
+    active = (pace / (pace.mean(dim=1, keepdim=True) + _TINY)).clamp(max=1) ** 2 + _TINY
+    weights = batch.salience.sqrt()[:, None] * active * batch.seen
+    shares = (
+        batch.salience[:, None] * (near @ active / near.sum(dim=1, keepdim=True)) * (batch.visible + 0.02 * batch.live)
+    )
     offset = batch.xy - _mean(batch.xy, weights, (2,))
     spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
     size = _length(spread)[..., None]  # Of the moving region.
     velocity = batch.moves / seconds / size
     speed = _length(velocity)
     by_speed = weights * speed.sqrt()
-    elevation, height = _elevations(velocity), _bins(offset[..., 1] / spread[..., 1], -1.2, 1.2, 3)
+    level = offset[..., 1] / spread[..., 1]
+    height, elevation = _bins(level, -1.2, 1.2, 3), _elevations(velocity, 7)
 
-    change = _length(velocity[:, 1:] - velocity[:, :-1]).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
-    turns_back = _bins(torch.sign(velocity[:, 1:, :, 0] * velocity[:, :-1, :, 0]), -1, 1, 2)
+    # Mirrored so that the whole body travels to the right.
+    facing = functional.pad(_mean(velocity, weights, (1, 2))[..., :1].sign(), (0, 1), value=1)
+    jolt = velocity.diff(dim=1) * facing
+    by_jolt = _length(jolt).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
     outward = torch.stack([velocity[..., 0] * offset[..., 0].sign(), velocity[..., 1]], dim=-1)
     side = _bins(offset[..., 0].abs() / spread[..., 0], 0, 1.5, 2)
     place = offset / size
@@ -110,9 +128,12 @@ def describe_motion(batch: MovingTats) -> Motion:
     # The first bin stands for a still camera, so that a slight shake counts for little.
     camera = torch.cat([torch.full_like(pans[..., :1], 0.3), pans.relu(), (-pans).relu()], dim=-1) ** 2
     histograms = {
-        "turns": _histogram(change, turns_back, elevation[:, :-1], elevation[:, 1:]),
+        "turns": _histogram(by_jolt, _bins(level[:, 1:], -1, 1, 2), elevation[:, :-1], elevation[:, 1:]),
+        "jolts": _histogram(
+            by_jolt, _bins(level[:, 1:], -1.3, 1.3, 4), _log_bins(_length(jolt), 0.3, 5, 3), _directions(jolt)
+        ),
         "limbs": _histogram(by_speed, side, height, _log_bins(speed, 0.3, 9, 4), _directions(outward)),
-        "pace": _histogram(by_speed, height, _log_bins(speed * size[..., 0], 0.03, 1, 4), elevation),
+        "pace": _histogram(by_speed, height, _log_bins(speed * size[..., 0], 0.03, 1, 4), _elevations(velocity, 11)),
         "shape": _histogram(weights, _bins(place[..., 0].abs(), 0, 1.5, 4), _bins(place[..., 1], -1.5, 1.5, 6)),
         "travel": _histogram(
             weights.sum(dim=1),
@@ -124,12 +145,6 @@ def describe_motion(batch: MovingTats) -> Motion:
         "camera": _histogram(batch.step_seconds, camera),
     }
 
-    # Each frame takes the steps between its two neighbours.
-    per_frame = steps // (frames - 1)
-    distance = (
-        torch.arange(steps, device=speed.device) + 0.5 - per_frame * torch.arange(frames, device=speed.device)[:, None]
-    )
-    near = (distance.abs() < per_frame).float()  # [T, S]
     own = velocity - _mean(velocity, weights, (2,))
     each_step = (
         torch.stack(
@@ -154,6 +169,7 @@ def describe_motion(batch: MovingTats) -> Motion:
     whole_track = torch.stack([share, straightness], dim=-1)[:, None].expand(-1, frames, -1, -1)
     return Motion(
         histograms=histograms,
+        shares=shares / shares.sum(dim=2, keepdim=True).clamp_min(1e-30),
         elevations=_elevations(moved) * _length(moved).sqrt()[..., None] * batch.live[..., None],
         points=torch.cat([around.asinh(), whole_track, batch.visible[..., None]], dim=-1),
     )

@@ -49,7 +49,7 @@ class Recipe:
 
 DEFAULT = Recipe(
     name="default",
-    points=PointSettings(points=96, selection="motion"),
+    points=PointSettings(points=192, selection="motion"),
     episodes=300,
     queries=3,
     learning_rate=1e-3,

@@ -20,27 +20,29 @@ class Stream:
     """Absent from the training-free model."""
 
 
+# Under a shared scene, the streams of tokens and the histograms of motion get about equal say.
 STREAMS = (
-    Stream("scene", 0.42, 0.01),
-    Stream("scene_change", 1.3, 0.03),
-    Stream("actor_change", 1.0, 0.15),
-    Stream("track_change", 0.33, 0.35),
-    Stream("trend", 0.1, 0.01),
-    Stream("directions", 0.29, 0.1),
-    Stream("rising", 0.2, 0.01),
-    Stream("turns", 0.06, 1.0),
-    Stream("limbs", 0.02, 0.25),
+    Stream("scene", 0.42, 0.02),
+    Stream("scene_change", 1.3, 0.15),
+    Stream("actor_change", 1.0, 0.7),
+    Stream("track_change", 0.33, 0.6),
+    Stream("trend", 0.1, 0.02),
+    Stream("directions", 0.29, 0.45),
+    Stream("rising", 0.2, 0.05),
+    Stream("turns", 0.06, 0.55),
+    Stream("jolts", 0.01, 0.25),
+    Stream("limbs", 0.02, 0.2),
     Stream("pace", 0.02, 0.25),
-    Stream("shape", 0.01, 0.15),
-    Stream("travel", 0.01, 0.1),
-    Stream("heading", 0.03, 0.08),
-    Stream("camera", 0.12, 0.2),
-    Stream("actor", 1.0, 0.06, learnt=True),
-    Stream("parts", 0.5, 0.02, learnt=True),
-    Stream("transformer", 0.05, 0.02, learnt=True),
+    Stream("shape", 0.02, 0.2),
+    Stream("travel", 0.01, 0.08),
+    Stream("heading", 0.03, 0.1),
+    Stream("camera", 0.12, 0.3),
+    Stream("actor", 1.0, 0.25, learnt=True),
+    Stream("parts", 0.5, 0.1, learnt=True),
+    Stream("transformer", 0.05, 0.04, learnt=True),
 )
-# Mean cosine distance between the support clips' CLS tokens: unrelated scenes give about 0.8.
-_SHARED_SCENE, _VARIED_SCENES = 0.35, 0.75
+# Mean cosine distance between the support clips' CLS tokens. Unrelated scenes give 0.7 or more.
+_SHARED_SCENE, _VARIED_SCENES = 0.5, 0.72
 _RIDGE = 0.5
 
 
