@@ -26,7 +26,7 @@ Videos = Sequence[Sequence[Wanted]]
 @contextmanager
 def _connect(execution: Execution) -> Iterator[Client]:
     with ExitStack() as stack:
-        target: Any = execution.scheduler or stack.enter_context(_local_cluster(execution))
+        target: Any = execution.scheduler or stack.enter_context(local_cluster(execution))
         try:
             client = stack.enter_context(Client(target, timeout=20, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -34,7 +34,7 @@ def _connect(execution: Execution) -> Iterator[Client]:
         yield client
 
 
-def _local_cluster(execution: Execution) -> SpecCluster:
+def local_cluster(execution: Execution) -> SpecCluster:
     import torch
 
     gpus: list[str] = []

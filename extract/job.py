@@ -57,7 +57,7 @@ def extract(
         note(text, show=progress)
     checkpoint = find_checkpoint(settings.backbone)
     tracks, tokens = feature_sets = describe_features(settings, checkpoint)
-    plan = make_plan(files, feature_sets, source, share_of(source, execution.part))
+    plan = make_plan(files, feature_sets, source, share_of(source, execution.part), settings.tracker_dir)
     task = Task(files.address, feature_sets, settings, execution, checkpoint, plan.videos)
     _check_space(files, task, plan, progress)
 

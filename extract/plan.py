@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tats.errors import TatsError, VideoError
 from tats.extract import fingerprint
+from tats.extract.imported import tracks_file
 from tats.extract.reading import Wanted
 from tats.sources.clips import ClipSource, Source, printable
 from tats.store import index, layout
@@ -19,7 +20,7 @@ from tats.store.files import Files
 from tats.store.layout import FeatureSet
 
 Row = Mapping[str, Any]
-_COMPARED = ("id", "generation", "error", "source_bytes", "source_mtime_ns", "source_sha256")
+_COMPARED = ("id", "generation", "error", "source_bytes", "source_mtime_ns", "source_sha256", "tracks_sha256")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,13 @@ def share_of(source: Source, part: tuple[int, int]) -> list[ClipSource]:
     return [clip for clip in source.clips if zlib.crc32(clip.id.partition("#t=")[0].encode()) % count == number]
 
 
-def make_plan(files: Files, feature_sets: Sequence[FeatureSet], source: Source, clips: Sequence[ClipSource]) -> Plan:
+def make_plan(
+    files: Files,
+    feature_sets: Sequence[FeatureSet],
+    source: Source,
+    clips: Sequence[ClipSource],
+    tracks_folder: str | None = None,
+) -> Plan:
     catalog = index.rows_by_id(index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA))
     stored = {
         features.kind: index.rows_by_id(index.read_table(files, features.index, index.FEATURE_SCHEMA).select(_COMPARED))
@@ -44,10 +51,14 @@ def make_plan(files: Files, feature_sets: Sequence[FeatureSet], source: Source, 
     size_and_time = lru_cache(maxsize=1024)(fingerprint.size_and_time)
     content_sha256 = lru_cache(maxsize=1024)(fingerprint.content_sha256)
 
-    def is_current(row: Row | None, path: str) -> bool:
+    def is_current(kind: str, row: Row | None, path: str) -> bool:
         if row is None or row["error"] is not None:
             return False
         try:
+            if kind == "tracks" and row["tracks_sha256"] and tracks_folder:
+                imported = tracks_file(tracks_folder, row["id"])
+                if imported.exists() and content_sha256(str(imported)) != row["tracks_sha256"]:
+                    return False
             size_bytes, mtime_ns = size_and_time(path)
             # A copy has a new time but the same bytes, and is not extracted again.
             return size_bytes == row["source_bytes"] and (
@@ -61,7 +72,9 @@ def make_plan(files: Files, feature_sets: Sequence[FeatureSet], source: Source, 
     for clip in clips:
         rows = {kind: table.get(clip.id) for kind, table in stored.items()}
         generations = {
-            kind: row["generation"] + 1 if row else 1 for kind, row in rows.items() if not is_current(row, clip.path)
+            kind: row["generation"] + 1 if row else 1
+            for kind, row in rows.items()
+            if not is_current(kind, row, clip.path)
         }
         if generations:
             videos[clip.path].append(Wanted(clip, generations))

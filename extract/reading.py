@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from tats.extract.sampling import Sampling, sample_clip
 from tats.extract.settings import Settings
 from tats.extract.trackers import Tracker, Tracking
 from tats.extract.video import Frame, Size, open_video, resized
-from tats.extract.watchdog import Watchdog
+from tats.extract.watchdog import NO_WATCHDOG, Watchdog
 from tats.sources.clips import ClipSource
 from tats.store.arrays import PATH_UNITS
 
@@ -55,6 +56,7 @@ class _ClipReader:
         self._birth = np.repeat(np.arange(settings.frames - 1), settings.grid**2)
         self._seeds = np.tile(seed_grid(settings.grid), (settings.frames - 1, 1))
         self._tracking = None
+        self._imported_from: Path | None = None
         if "tracks" in wanted.generations and tracker.start:
             birth_steps = np.searchsorted(sampling.tracked, sampling.sampled)[self._birth]
             queries = np.column_stack([birth_steps, self._seeds * tracker.canvas]).astype(np.float32)
@@ -86,6 +88,8 @@ class _ClipReader:
             "height": self._size[1],
             "frame_count": int(sampled[-1] - sampled[0] + 1),
         }
+        if self._imported_from:
+            columns = columns | {"tracks_sha256": fingerprint.content_sha256(str(self._imported_from))}
         return Reading(self.wanted, None, columns | size, arrays, np.stack(self._pixels) if self._pixels else None)
 
     def _tracked(self, tracking: Tracking) -> dict[str, np.ndarray]:
@@ -95,7 +99,7 @@ class _ClipReader:
         return self._arrays(xy[:, keep], visible[:, keep], self._birth[keep])
 
     def _imported(self) -> dict[str, np.ndarray]:
-        file = tracks_file(str(self._settings.tracker_dir), self.wanted.source.id)
+        file = self._imported_from = tracks_file(str(self._settings.tracker_dir), self.wanted.source.id)
         xy, visible, born = read_tracks(file, self.sampling.path)
         birth = np.searchsorted(self.sampling.sampled, born)
         keep = birth < self._settings.frames
@@ -118,7 +122,7 @@ class _ClipReader:
 
 
 def read_video(
-    clips: Sequence[Wanted], settings: Settings, tracker: Tracker, threads: int, watchdog: Watchdog
+    clips: Sequence[Wanted], settings: Settings, tracker: Tracker, threads: int = 1, watchdog: Watchdog = NO_WATCHDOG
 ) -> Iterator[Reading]:
     """Reads clips that share one path. Raises VideoError if the video is bad."""
     path = clips[0].source.path

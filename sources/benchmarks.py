@@ -81,7 +81,8 @@ def read_benchmark(name: str, root: Path, lists: Path | None = None) -> Source:
 
 def _numbered_by_class(folder: Source) -> bool:
     """SSv2's ids are unique, so the same numbers in many folders are someone's own numbering."""
-    return len({clip.id.rpartition("/")[2] for clip in folder.clips}) <= len(folder.clips) // 3
+    copies = Counter(clip.id.rpartition("/")[2] for clip in folder.clips if clip.label)
+    return sum(count > 1 for count in copies.values()) > len(copies) / 4
 
 
 def _coverage(benchmark: Benchmark, clips: Sequence[ClipSource], missing: Counter[str]) -> tuple[str, ...]:

@@ -77,9 +77,13 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 def _records(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    line = 0
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
+            if reader.line_num - line > 1 and any(cell.count(delimiter) and "\n" in cell for cell in record):
+                raise TatsError(f"{file}, line {line + 1}: a value runs on into the next rows. Check its quotes.")
+            line = reader.line_num
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:

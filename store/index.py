@@ -45,6 +45,7 @@ FEATURE_SCHEMA = pa.schema(
         "source_bytes": pa.int64(),
         "source_mtime_ns": pa.int64(),
         "source_sha256": pa.string(),
+        "tracks_sha256": pa.string(),
         "width": pa.int32(),
         "height": pa.int32(),
         "frame_count": pa.int64(),
@@ -95,13 +96,13 @@ def read_table(files: Files, folder: str, schema: pa.Schema, *, merge: bool = Fa
             merged = read_part(files, f"{merged_folder(folder)}/{copies[-1]}")
             listed = set(json.loads(merged.schema.metadata[b"parts"]))
             if listed.issubset(parts):
-                tables, covered = [merged.replace_schema_metadata()], listed
+                tables, covered = [*tables, merged.replace_schema_metadata()], listed
         except (FileNotFoundError, DamagedStore):
             pass  # The copy is only a shortcut; the parts are the record.
     fresh = [f"{folder}/{name}" for name in parts if name not in covered]
     with ThreadPoolExecutor(2 if files.is_local else 32) as pool:
         tables += pool.map(lambda name: read_part(files, name), fresh)
-    table = pa.concat_tables(tables).combine_chunks()
+    table = joined(tables).combine_chunks()
     if fresh:
         table = current_rows(table)
     if merge and len(fresh) >= MERGE_AFTER_PARTS:
@@ -110,6 +111,11 @@ def read_table(files: Files, folder: str, schema: pa.Schema, *, merge: bool = Fa
         for name in copies:
             files.remove(f"{merged_folder(folder)}/{name}")
     return table
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """A column that some parts lack is null in their rows, so that columns can be added within a version."""
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def current_rows(table: pa.Table) -> pa.Table:

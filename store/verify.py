@@ -70,7 +70,7 @@ def _sound_parts(files: Files, folder: str, schema: pa.Schema, found: Verificati
                 if repair:
                     files.write(f"set-aside/{name}", files.read(name))
                     files.remove(name)
-    return index.current_rows(pa.concat_tables(tables))
+    return index.current_rows(index.joined(tables))
 
 
 def _check_segments(

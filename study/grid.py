@@ -28,6 +28,7 @@ class Cell:
     settings: dict[str, Any]
     accuracy: float
     ci95: float
+    split: str
     run: str | None
 
 
@@ -63,6 +64,8 @@ def sweep(
         find_recipe("default").points.changed(**_only(cell, _POINTS))
         EpisodeShape(way=2 if cell["way"] is None else cell["way"], shot=cell["shot"])
 
+    if any((fixed | varied)["recipe"] != UNTRAINED for varied in grid):
+        split = split or "test"  # So that untrained rows are scored on the same classes.
     listed = read_source(source, root, lists)
     common: dict[str, Any] = {"splits": splits, "device": device, "progress": progress}
     extracted: dict[str, tuple[str, ...]] = {}
@@ -87,7 +90,7 @@ def sweep(
         score = evaluate(
             store, run, features=features, episodes=episodes, **scoring, **({} if run else points), **common
         )
-        cells.append(Cell(varied, score.accuracy, score.ci95, run))
+        cells.append(Cell(varied, score.accuracy, score.ci95, score.split, run))
     return cells
 
 

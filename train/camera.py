@@ -34,13 +34,18 @@ def analyse_motion(clip: Clip) -> ClipMotion:
     xy = positions(clip, slice(None))
     moves, seen = np.diff(xy, axis=0), clip.path_visible[1:] & clip.path_visible[:-1]
     # Later seeds survive de-duplication mostly on what moves, so the oldest visible points are the fairer sample.
-    oldest = np.argsort(~seen, axis=1, kind="stable")[:, : int((clip.birth == 0).sum())]
+    oldest = np.argsort(~seen, axis=1, kind="stable")[:, : int((clip.birth == clip.birth.min()).sum())]
     sample = np.arange(len(seen))[:, None], oldest[:, :: -(-oldest.shape[1] // _FIT_POINTS) | 1]
     camera = _fit_camera(xy[:-1][sample], moves[sample], seen[sample])
-    own = moves - camera_moves(xy, camera)
+    return ClipMotion(camera, salience_after(clip, camera))
+
+
+def salience_after(clip: Clip, camera: np.ndarray) -> np.ndarray:
+    xy, seen = positions(clip, slice(None)), clip.path_visible[1:] & clip.path_visible[:-1]
+    own = np.diff(xy, axis=0) - camera_moves(xy, camera)
     speed = (np.hypot(own[..., 0], own[..., 1]) * seen).sum(axis=0) / (seen.sum(axis=0) + 2)
-    jitter = 1.5 * np.median(speed[clip.birth == 0])
-    return ClipMotion(camera, (np.maximum(speed - jitter, 0) + 1e-7).astype(np.float32))
+    jitter = 1.5 * np.median(speed[clip.birth == clip.birth.min()])
+    return np.asarray(np.maximum(speed - jitter, 0) + 1e-7, np.float32)
 
 
 def _fit_camera(xy: np.ndarray, moves: np.ndarray, seen: np.ndarray) -> np.ndarray:

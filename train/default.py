@@ -82,11 +82,15 @@ class DefaultModel(FewShotModel):
         for number, stream in enumerate(self.streams):
             self.prior[:, number] = torch.tensor([stream.varied, stream.shared]) * factors.get(stream.name, 1)
 
-    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> MovingTats:
+    def motion_of(self, clip: Clip, *, remember: bool) -> ClipMotion:
         key = (clip.id, zlib.crc32(clip.tracks.tobytes()))
         motion = self._motions.get(key) or analyse_motion(clip)
-        if augment and len(self._motions) < _REMEMBERED_CLIPS:
+        if remember and len(self._motions) < _REMEMBERED_CLIPS:
             self._motions[key] = motion
+        return motion
+
+    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> MovingTats:
+        motion = self.motion_of(clip, remember=augment)
         salience, order, points = motion.salience, np.arange(len(clip.paths)), self.points
         if augment:
             # A fresh few of the moving points each time: cheaper, and the transformer cannot learn them by heart.

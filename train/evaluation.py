@@ -105,7 +105,7 @@ def evaluate(
     if split == "all":
         classes, origin = listed_labels(data), "the store"
     else:
-        known = known or seeded_splits(listed_labels(data), way, 0)
+        known = known or seeded_splits(listed_labels(data), None, 0)
         refuse_shared_clips(data, known)
         classes, origin = known.classes[split], known.origin
     seen = _seen_classes(classes, split, settings, met, str(run)) if settings else []

@@ -13,7 +13,11 @@ def select_points(
     clip: Clip, settings: PointSettings, rng: np.random.Generator, salience: np.ndarray | None = None
 ) -> np.ndarray:
     """At most `settings.points` track numbers, none twice."""
-    candidates = np.flatnonzero(clip.birth == 0) if settings.seed_frames == "first" else np.arange(len(clip.birth))
+    candidates = (
+        np.flatnonzero(clip.birth == clip.birth.min())
+        if settings.seed_frames == "first"
+        else np.arange(len(clip.birth))
+    )
     candidates = rng.permutation(candidates)
     if settings.selection == "motion":
         salience = analyse_motion(clip).salience if salience is None else salience

@@ -1,0 +1,91 @@
+"""Generated videos whose content is known, and a way to call the command line."""
+
+import json
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+REPOSITORY = Path(__file__).parent.parent
+SHARED = REPOSITORY.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public research data is not beside the checkout")
+MOVES = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1), "dive": (1, 1), "climb": (-1, -1)}
+
+
+def texture(seed, height, width, blur=2):
+    noise = np.random.default_rng(seed).random((height, width, 3), np.float32)
+    noise = cv2.GaussianBlur(noise, (0, 0), blur)
+    return ((noise - noise.mean()) / noise.std() * 45 + 128).clip(0, 255).astype(np.uint8)
+
+
+def moving_square(seed, move, count=12, side=96):
+    rng = np.random.default_rng(seed)
+    background, square = texture(seed, side, side), texture(seed + 1000, 28, 28)
+    start = side // 2 - 14 + rng.integers(-5, 6, 2)
+    frames = np.repeat(background[None], count, axis=0)
+    for number, frame in enumerate(frames):
+        x, y = (start + np.array(move) * 36 * (number / count - 0.5)).astype(int)
+        frame[y : y + 28, x : x + 28] = square
+    return frames
+
+
+def numbered(count, height=64, width=96):
+    """Each frame shows its own number as eight bars."""
+    bits = (np.arange(count)[:, None] >> np.arange(8)) & 1
+    rows = np.repeat(bits * 255, width // 8, axis=1).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(rows[:, None, :, None], (count, height, width, 3)))
+
+
+def number_of(frame):
+    bars = frame[len(frame) // 2, frame.shape[1] // 16 :: frame.shape[1] // 8, 0][:8] > 127
+    return int(bars @ (1 << np.arange(8)))
+
+
+def write(path, frames, fps=12, codec="libx264", options=None, container=None, stamps=None, rotation=0, title=None):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(f"file:{path}", "w", container_options=container or {}) as file:
+        if title:
+            file.metadata["title"] = title
+        stream = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=options or {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.thread_count = 1
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, rgb in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24")
+            frame.pts = number if stamps is None else stamps[number]
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+def write_classes(folder, classes=tuple(MOVES), count=4, seed=0):
+    for class_number, name in enumerate(classes):
+        for number in range(count):
+            write(folder / name / f"{number}.mp4", moving_square(seed + 50 * class_number + number, MOVES[name]))
+    return folder
+
+
+def tats(*arguments, code=0, cwd=None):
+    """Runs the command line, which must exit with `code` and show no traceback."""
+    command = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=300)
+    assert done.returncode == code and "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def tats_json(*arguments, **options):
+    return json.loads(tats(*arguments, "--json", **options).stdout)
+
+
+def assert_same_clips(first, second):
+    assert first.ids == second.ids and first.labels == second.labels
+    for clip_id in first.ids:
+        for name in ("tracks", "visible", "birth", "paths", "frame_indices", "codes", "scale", "cls"):
+            np.testing.assert_array_equal(getattr(first[clip_id], name), getattr(second[clip_id], name))
