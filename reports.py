@@ -175,6 +175,6 @@ def demo(result: Demo) -> str:
             f"The videos are in {result.videos}. Try next:",
             f"  {command('inspect-store', result.store)}",
             f"  {command('inspect-store', result.store, 'wave/0.mp4')}",
-            f"  {command('predict', 'YOUR_VIDEO', '--examples', result.videos, '--run', result.run)}",
+            f"  {command('predict', result.new_video, '--examples', result.videos, '--run', result.run)}",
         ]
     )

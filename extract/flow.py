@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from tats.extract.busy import SAMPLES, busiest_flow
+
 CANVAS = (256, 256)
 VERSION = 1
 """Part of the feature set's settings. Raise it with any change that moves a track."""
@@ -72,13 +74,12 @@ class _Step:
         unexplained = cost.mean() / (_cost(before, before.mean(axis=0)).mean() + 4)
         return bool(unexplained > 1.0 or (unexplained > 0.3 and self.consistent(_PROBES, move).mean() < 0.35))
 
-    def camera_move(self, xy: np.ndarray) -> np.ndarray:
+    def camera(self) -> np.ndarray:
+        """[2, 3]: takes (x, y, 1) to the move that most of the picture agrees with."""
         affine, _ = cv2.estimateAffine2D(
             _PROBES, _PROBES + _sample(self.forward, _PROBES), method=cv2.LMEDS, maxIters=50, refineIters=2
         )
-        if affine is None:
-            return np.zeros_like(xy)
-        return (xy @ affine[:, :2].T + affine[:, 2] - xy).astype(np.float32)
+        return np.zeros((2, 3)) if affine is None else affine - np.eye(2, 3)
 
 
 class FlowTracking:
@@ -100,11 +101,13 @@ class FlowTracking:
         self._kept_steps = kept_steps
         self._kept_xy = np.zeros((len(kept_steps), *self._xy.shape), np.float32)
         self._kept_visible = np.zeros((len(kept_steps), len(queries)), bool)
+        self.busy = np.zeros((len(kept_steps), SAMPLES, 5), np.float32)
+        """The busiest flow into each kept step."""
 
     def push(self, frame: np.ndarray) -> None:
         grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         colour = cv2.GaussianBlur(frame, (5, 5), 1).astype(np.float32)
-        if self._previous is not None and self._alive.any():
+        if self._previous is not None:
             last_grey, last_colour = self._previous
             forward, backward = (
                 self._forward.calc(last_grey, grey, None),
@@ -114,7 +117,10 @@ class FlowTracking:
             if step.is_cut():
                 self._alive[:] = self._visible[:] = False
             else:
-                self._advance(step, np.flatnonzero(self._alive))
+                camera = step.camera()
+                self._advance(step, camera, np.flatnonzero(self._alive))
+                for kept_step in np.flatnonzero(self._kept_steps == self._step)[:1]:
+                    self.busy[kept_step] = busiest_flow(forward, camera, last_grey, grey)
         born = np.flatnonzero(self._birth == self._step)
         self._alive[born], self._visible[born] = True, _inside(self._xy[born])
         self._first_look[born] = self._last_look[born] = _look(colour, self._xy[born])
@@ -125,10 +131,10 @@ class FlowTracking:
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         return self._kept_xy, self._kept_visible
 
-    def _advance(self, step: _Step, points: np.ndarray) -> None:
+    def _advance(self, step: _Step, affine: np.ndarray, points: np.ndarray) -> None:
         xy, was_visible = self._xy[points], self._visible[points]
         last_look, first_look = self._last_look[points], self._first_look[points]
-        camera, move = step.camera_move(xy), _sample(step.forward, xy)
+        camera, move = (xy @ affine[:, :2].T + affine[:, 2]).astype(np.float32), _sample(step.forward, xy)
         coasting = camera + self._own_move[points]
 
         # Near an edge the flow at a point blends two surfaces. Try its neighbours' flow and its own last move.

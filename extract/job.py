@@ -124,7 +124,7 @@ def _check_space(files: Files, task: Task, plan: Plan, progress: bool) -> None:
     patches = (settings.image_size // checkpoint.patch_pixels) ** 2
     clip_bytes = {
         "tokens": settings.frames * (patches * (checkpoint.channels + 4) + 2 * checkpoint.channels),
-        "tracks": settings.frames * settings.grid**2 * 30,  # Typical of real clips, after compression.
+        "tracks": settings.frames * settings.grid**2 * 30 + 20_000,  # Typical of real clips, after compression.
     }
     needed = sum(clip_bytes[kind] for clips in plan.videos for clip in clips for kind in clip.generations)
     free = files.free_bytes()

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tats.errors import TatsError, VideoError
 from tats.extract import fingerprint
@@ -93,7 +94,7 @@ def still_wanted(
     ids = pa.array([clip.source.id for clips in videos for clip in clips])
     written: dict[tuple[str, str], int] = {}
     for features in feature_sets:
-        rows = index.aligned(index.read_table(Files(store), features.index, index.FEATURE_SCHEMA), ids)
+        rows = index.aligned(index.read_table(Files(store), features.index, index.FEATURE_SCHEMA, merge=True), ids)
         written |= {(features.kind, row["id"]): row["generation"] for row in rows.to_pylist() if row["segment"]}
     remaining = []
     for clips in videos:
@@ -144,33 +145,31 @@ def _refuse_another_video(files: Files, listed: Row, entry: Row) -> None:
 
 
 def retire_unlisted(files: Files, features: FeatureSet, source: Source, *, prune: bool) -> tuple[int, int]:
-    """Handles the clips that this source no longer lists. Returns how many were (retired, kept).
+    """Handles the store's clips that this source does not list. Returns how many were (retired, kept).
 
     One that was renamed or moved to another class is retired, or it would count twice, once under a wrong
-    label; so is one with no features. The others may just have been deleted to save space, and stay unless
-    `prune`. Retiring keeps the features: a clip that is listed again comes back at no cost.
+    label. So is one that was taken off its list, or has no features. The others may just have been deleted to
+    save space, and stay unless `prune`. Retiring keeps the features: a clip listed again returns at no cost.
     """
     catalog = index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA, merge=True)
-    ids = {clip.id for clip in source.clips}
-    columns = (catalog[name].to_pylist() for name in ("id", "source", "retired"))
-    gone = [
-        position
-        for position, (clip_id, name, retired) in enumerate(zip(*columns, strict=True))
-        if not retired and clip_id not in ids and (prune or name == source.name)
-    ]
-    if not gone:
+    ids = pa.array([clip.id for clip in source.clips])
+    unlisted = catalog.filter(pc.invert(pc.or_(catalog["retired"], pc.is_in(catalog["id"], ids)))).to_pylist()
+    if not unlisted:
         return 0, 0
     rows = index.read_table(files, features.index, index.FEATURE_SCHEMA)
     content = dict(zip(rows["id"].to_pylist(), rows["source_sha256"].to_pylist(), strict=True))
-    listed_content = {content.get(clip_id) for clip_id in ids} - {None}
+    listed_content = {content.get(clip.id) for clip in source.clips} - {None}
     extracted = _ids_with_features(files)
-    retired = [
-        row | {"retired": True, "generation": row["generation"] + 1}
-        for row in catalog.take(gone).to_pylist()
-        if prune or row["id"] not in extracted or content.get(row["id"]) in listed_content
-    ]
+    retired, kept = [], 0
+    for row in unlisted:
+        ours, exists = row["source"] == source.name, os.path.exists(row["path"])
+        moved = not exists and content.get(row["id"]) in listed_content
+        if prune or moved or (ours and (exists or row["id"] not in extracted)):
+            retired.append(row | {"retired": True, "generation": row["generation"] + 1})
+        else:
+            kept += ours
     index.write_part(files, layout.CATALOG, index.CATALOG_SCHEMA, retired)
-    return len(retired), len(gone) - len(retired)
+    return len(retired), kept
 
 
 def _ids_with_features(files: Files) -> set[str]:

@@ -12,6 +12,7 @@ import numpy as np
 from tats.errors import VideoError
 from tats.extract import fingerprint
 from tats.extract.decord_video import DecordFile
+from tats.extract.flow import CANVAS, FlowTracking
 from tats.extract.imported import read_tracks, tracks_file
 from tats.extract.points import distinct_tracks, seed_grid
 from tats.extract.sampling import Sampling, sample_clip
@@ -55,12 +56,17 @@ class _ClipReader:
         self._next_step = 0
         self._birth = np.repeat(np.arange(settings.frames - 1), settings.grid**2)
         self._seeds = np.tile(seed_grid(settings.grid), (settings.frames - 1, 1))
-        self._tracking = None
+        self._tracking: Tracking | None = None
+        self._flow: FlowTracking | None = None
         self._imported_from: Path | None = None
-        if "tracks" in wanted.generations and tracker.start:
+        if "tracks" in wanted.generations:
+            kept_steps = np.searchsorted(sampling.tracked, sampling.path)
             birth_steps = np.searchsorted(sampling.tracked, sampling.sampled)[self._birth]
             queries = np.column_stack([birth_steps, self._seeds * tracker.canvas]).astype(np.float32)
-            self._tracking = tracker.start(queries, np.searchsorted(sampling.tracked, sampling.path))
+            self._tracking = tracker.start(queries, kept_steps) if tracker.start else None
+            # The busiest flow is cached with any tracker.
+            built_in = self._tracking if isinstance(self._tracking, FlowTracking) else None
+            self._flow = built_in or FlowTracking(queries[:0], kept_steps)
 
     def take(self, number: int, frame: Frame) -> None:
         if number != self.sampling.tracked[self._next_step]:
@@ -71,7 +77,9 @@ class _ClipReader:
             if self._next_step == 0:
                 self._size = (rgb.shape[1], rgb.shape[0])
             self._pixels += [resized(rgb, (self._settings.image_size,) * 2)] * repeats
-        if self._tracking:
+        if self._flow:
+            self._flow.push(frame.rgb(CANVAS))
+        if self._tracking and self._tracking is not self._flow:
             self._tracking.push(frame.rgb(self._canvas))
         self._next_step += 1
 
@@ -80,9 +88,15 @@ class _ClipReader:
         arrays = {}
         if self._pixels:
             arrays["tokens"] = {"frame_indices": sampled, "seconds": seconds[sampled]}
-        if "tracks" in self.wanted.generations:
+        if self._flow:
             tracks = self._tracked(self._tracking) if self._tracking else self._imported()
-            arrays["tracks"] = {**tracks, "path_seconds": seconds[self.sampling.path]}
+            tracked = seconds[self.sampling.tracked]
+            step_seconds = np.diff(tracked, prepend=tracked[0])[
+                np.searchsorted(self.sampling.tracked, self.sampling.path)
+            ]
+            busy = self._flow.busy.copy()
+            busy[..., 2:] /= step_seconds.clip(1e-3)[:, None, None]
+            arrays["tracks"] = {**tracks, "path_seconds": seconds[self.sampling.path], "flow": busy[1:]}
         size = {
             "width": self._size[0],
             "height": self._size[1],

@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageOps
 
 from tats.errors import VideoError
+from tats.extract.truncation import missing_bytes
 from tats.sources.folder import numbered_frames
 
 MAX_SIDE_PIXELS = 8192
@@ -98,32 +99,22 @@ class VideoFile:
 
     def expected_seconds(self) -> np.ndarray:
         with self._open() as (container, stream):
-            declared = _declared_seconds(container, stream)
-            _check_duration(declared or 0)
+            if lacking := missing_bytes(self.path, container.format.name):
+                raise VideoError(f"it is truncated: its last {lacking:,} bytes are missing; download or copy it again")
+            _check_duration((container.duration or 0) / av.time_base)
             step = 1 / float(stream.guessed_rate or FRAME_FOLDER_FPS)
             times: list[float] = []
-            first, last, cut_short = np.inf, -np.inf, False
-            for packet in container.demux():
-                if not packet.size:
-                    continue
-                stamp = packet.dts if packet.pts is None else packet.pts
-                seconds = len(times) * step if stamp is None else float(stamp * packet.time_base)
-                # Sound may outlast the picture, so the declared length is compared with all streams.
-                first, last = (
-                    min(first, seconds),
-                    max(last, seconds + float((packet.duration or 0) * packet.time_base)),
-                )
-                if packet.stream.index == stream.index:
+            cut_short = False
+            for packet in container.demux(stream):
+                if packet.size and not packet.is_discard:
+                    stamp = packet.dts if packet.pts is None else packet.pts
+                    times.append(len(times) * step if stamp is None else float(stamp * packet.time_base))
                     cut_short = packet.is_corrupt
-                    if not packet.is_discard:
-                        times.append(seconds)
+                    _check_duration(times[-1] - times[0])
             if not times:
                 raise VideoError("it has no frames")
-            held = last - min(first, 0) if container.format.name.startswith("matroska") else last - first
-            if cut_short or (declared and declared - held > max(2.5 * step, 0.1)):
-                whole = f" of the {declared:.2f} s that its header declares" if declared else ""
-                raise VideoError(f"it is truncated: it holds {held:.2f} s{whole}; download or copy it again")
-            _check_duration(last - first)
+            if cut_short:
+                raise VideoError("it is truncated in the middle of a frame; download or copy it again")
             return np.sort(times) - min(times)
 
     def frames(self) -> Iterator[Frame]:
@@ -135,15 +126,6 @@ class VideoFile:
             for number, frame in enumerate(container.decode(stream)):
                 check_size(frame.width, frame.height)
                 yield _CodedFrame(frame, number * step if frame.pts is None else frame.time, scalers)
-
-
-def _declared_seconds(container: av.container.InputContainer, stream: av.VideoStream) -> float | None:
-    if container.format.name == "avi" and stream.frames and stream.time_base:
-        # FFmpeg shortens a cut AVI's duration to fit the file; the header's tick count stays.
-        return float(stream.frames * stream.time_base)
-    if container.format.name.startswith(("mov", "matroska", "flv", "asf")) and container.duration:
-        return container.duration / av.time_base
-    return None
 
 
 class _ImageFrame:

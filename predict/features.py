@@ -20,6 +20,7 @@ from tats.train.run import RunSettings
 from tats.user_cache import cache_folder
 
 MOST_WINDOWS = 50_000
+MOST_OVERLAPPING = 32
 
 
 def extraction_options(settings: RunSettings | None, backbone: str | None) -> dict[str, Any]:
@@ -86,6 +87,11 @@ def check_windows(window_seconds: float | None, stride_seconds: float | None) ->
     for name, value in (("--window", window_seconds), ("--stride", stride_seconds)):
         if value is not None:
             require_range(name, value, 0.01, 86_400)
+    if window_seconds and stride_seconds and window_seconds > MOST_OVERLAPPING * stride_seconds:
+        raise TatsError(
+            f"--stride is {stride_seconds:g}; give at least 1/{MOST_OVERLAPPING} of the window, "
+            f"{window_seconds / MOST_OVERLAPPING:g}."
+        )
 
 
 def _windows(path: str, window_seconds: float, stride_seconds: float | None) -> list[tuple[float | None, float | None]]:

@@ -20,6 +20,7 @@ ARRAYS = {
         "path": ArraySpec("int16", ("point", "step", "xy"), compressed=True),
         "path_visible": ArraySpec("bool", ("point", "step"), compressed=True),
         "path_seconds": ArraySpec("float64", ("step",)),
+        "flow": ArraySpec("float16", ("interval", "sample", "value"), compressed=True),
     },
     # Compression would save a sixth of the tokens' size and make them three times slower to read.
     "tokens": {

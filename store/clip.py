@@ -31,6 +31,8 @@ class Clip:
     """bool [S, P]."""
     path_seconds: np.ndarray = field(repr=False)
     """float64 [S]."""
+    flow: np.ndarray = field(repr=False)
+    """float32 [S - 1, samples, 5], dense flow where each step is busiest; store_schema.md has the units."""
     codes: np.ndarray = field(repr=False)
     """int8 [T, rows, cols, D], the patch tokens as stored."""
     scale: np.ndarray = field(repr=False)

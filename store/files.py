@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import fsspec
@@ -56,7 +57,8 @@ class Files:
         if self.is_local:
             Path(self.path(name)).unlink(missing_ok=True)
         else:
-            self.fs.rm_file(self.path(name))
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(self.path(name))
 
     def free_bytes(self) -> int | None:
         if not self.is_local:

@@ -107,6 +107,7 @@ class Store:
             paths=tracks["path"].swapaxes(0, 1) * pixels_per_unit,
             path_visible=tracks["path_visible"].T.copy(),
             path_seconds=tracks["path_seconds"].copy(),
+            flow=tracks["flow"].astype(np.float32),
             codes=tokens["codes"],
             scale=tokens["scale"],
             cls=tokens["cls"].astype(np.float32),

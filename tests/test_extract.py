@@ -96,6 +96,13 @@ def test_new_labels_in_a_list_need_no_extraction(run, few, tmp_path):
     assert store[store.ids[1]].frame_indices[[0, -1]].tolist() == [3, 8]
 
 
+def test_a_row_taken_off_a_list_leaves_the_store(run, few, tmp_path):
+    for rows in ("left/0.mp4\nleft/1.mp4", "left/1.mp4"):
+        (few / "list.csv").write_text(f"path\n{rows}")
+        run(few / "list.csv")
+    assert open_store(tmp_path / "s").ids == ["left/1.mp4"]
+
+
 def test_another_video_under_a_held_id_is_refused(run, few, tmp_path):
     run()
     write(tmp_path / "other/left/0.mp4", moving_square(77, (0, 1)))

@@ -89,7 +89,7 @@ def test_short_clips_repeat_frames(tmp_path, count, expected):
         ("a.avi", {"codec": "mpeg4"}),
     ],
 )
-@pytest.mark.parametrize("kept", [0.5, 0.85])
+@pytest.mark.parametrize("kept", [0.5, 0.98])
 def test_a_truncated_video_is_not_passed_off_as_whole(tmp_path, name, options, kept):
     path = write(tmp_path / name, [texture(seed, 64, 96) for seed in range(60)], fps=30, **options)
     assert read(path)[0].columns["frame_count"] == 60
@@ -110,6 +110,13 @@ def test_sound_that_outlasts_the_picture_is_not_truncation(tmp_path):
             samples.sample_rate, samples.pts = 8000, 8000 * second
             file.mux(sound.encode(samples))
     assert read(tmp_path / "a.mkv")[0].columns["frame_count"] == 10
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.mkv"])
+def test_a_cameras_trailing_data_is_not_truncation(tmp_path, name):
+    path = write(tmp_path / name, numbered(8), codec="mpeg4")
+    path.write_bytes(path.read_bytes() + b"\x7fmaker's notes" * 3)
+    assert shown(read(path)[0]) == list(range(8))
 
 
 def test_videos_past_the_limits_are_refused_before_decoding(tmp_path, monkeypatch):

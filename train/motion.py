@@ -20,6 +20,8 @@ HISTOGRAM_BINS = {
     "travel": 60,
     "heading": 24,
     "camera": 7,
+    "gait": 96,
+    "sweep": 176,
 }
 ELEVATIONS = 5
 POINT_FEATURES = 12
@@ -38,6 +40,9 @@ class MovingTats(Tats):
     seen: torch.Tensor  # bool [B, S, N], visible at both ends of the step
     step_seconds: torch.Tensor  # [B, S]
     camera: torch.Tensor  # [B, S, 3]: pan in x and y, and zoom
+    flow_xy: torch.Tensor  # [B, S, samples, 2]
+    flow: torch.Tensor  # [B, S, samples, 2], per second
+    flow_weights: torch.Tensor  # [B, S, samples]
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,12 @@ def _mean(values: torch.Tensor, weights: torch.Tensor, dims: tuple[int, ...]) ->
     return (values * weights[..., None]).sum(dims, keepdim=True) / (weights[..., None].sum(dims, keepdim=True) + _TINY)
 
 
+def _facing(velocity: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """Signs for x and y that mirror a clip so that the whole body travels to the right."""
+    rightwards = _mean(velocity, weights, (1, 2))[..., :1] >= 0
+    return functional.pad(2.0 * rightwards - 1, (0, 1), value=1)
+
+
 def describe_motion(batch: MovingTats) -> Motion:
     frames, steps = batch.live.shape[1], batch.moves.shape[1]
     seconds = batch.step_seconds.clamp_min(1e-3)[..., None, None]
@@ -114,9 +125,7 @@ def describe_motion(batch: MovingTats) -> Motion:
     level = offset[..., 1] / spread[..., 1]
     height, elevation = _bins(level, -1.2, 1.2, 3), _elevations(velocity, 7)
 
-    # Mirrored so that the whole body travels to the right.
-    facing = functional.pad(_mean(velocity, weights, (1, 2))[..., :1].sign(), (0, 1), value=1)
-    jolt = velocity.diff(dim=1) * facing
+    jolt = velocity.diff(dim=1) * _facing(velocity, weights)
     by_jolt = _length(jolt).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
     outward = torch.stack([velocity[..., 0] * offset[..., 0].sign(), velocity[..., 1]], dim=-1)
     side = _bins(offset[..., 0].abs() / spread[..., 0], 0, 1.5, 2)
@@ -143,6 +152,7 @@ def describe_motion(batch: MovingTats) -> Motion:
         ),
         "heading": _histogram(by_speed, when, _directions(velocity)),
         "camera": _histogram(batch.step_seconds, camera),
+        **describe_flow(batch),
     }
 
     own = velocity - _mean(velocity, weights, (2,))
@@ -173,3 +183,15 @@ def describe_motion(batch: MovingTats) -> Motion:
         elevations=_elevations(moved) * _length(moved).sqrt()[..., None] * batch.live[..., None],
         points=torch.cat([around.asinh(), whole_track, batch.visible[..., None]], dim=-1),
     )
+
+
+def describe_flow(batch: MovingTats) -> dict[str, torch.Tensor]:
+    weights = batch.flow_weights.sqrt()
+    offset = batch.flow_xy - _mean(batch.flow_xy, weights, (2,))
+    spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
+    velocity, height = batch.flow / _length(spread)[..., None], _bins(offset[..., 1] / spread[..., 1], -1.3, 1.3, 4)
+    own = (velocity - _mean(velocity, weights, (2,))) * _facing(velocity, weights)
+    return {
+        "gait": _histogram(weights * _length(own).sqrt(), height, _log_bins(_length(own), 0.3, 5, 3), _directions(own)),
+        "sweep": _histogram(weights, height, _log_bins(_length(velocity), 0.3, 9, 4), _elevations(velocity, 11)),
+    }

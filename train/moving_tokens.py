@@ -23,6 +23,7 @@ def gather_moving(clip: Clip, motion: ClipMotion, points: np.ndarray, slots: int
     seconds = np.abs(np.diff(clip.path_seconds[order]))
     visible = clip.path_visible[order][:, filled] & used
     seen = visible[1:] & visible[:-1] & (seconds > 0)[:, None]
+    flow, size = clip.flow[steps] * used.any(), np.array(clip.size) / np.sqrt(np.prod(clip.size))
     per_frame = len(own) // (len(clip.tracks) - 1)
     frames = torch.from_numpy(order[::per_frame] // per_frame)
     return MovingTats(
@@ -37,6 +38,9 @@ def gather_moving(clip: Clip, motion: ClipMotion, points: np.ndarray, slots: int
         seen=torch.from_numpy(seen),
         step_seconds=_float(seconds),
         camera=_float(camera[steps] * direction[:, None] * used.any()),
+        flow_xy=_float(flow[..., :2] * size),
+        flow=_float(flow[..., 2:4] * size * direction[:, None, None]),
+        flow_weights=_float(flow[..., 4]),
         cls=torch.from_numpy(clip.cls)[frames],
     )
 

@@ -98,7 +98,12 @@ def seeded_splits(labels: Sequence[str], way: int | None, seed: int) -> Splits:
 
 
 def clip_contents(store: Store) -> list[str]:
-    """For each clip, a key that it shares with its copies under other names."""
+    """For each clip, a key that it shares with its copies under other names.
+
+    A benchmark's clips count as its lists count them, copies or not.
+    """
+    if benchmark := benchmark_of(store):
+        return [f"{benchmark.family}:{clip_id}" for clip_id in store.ids]
     columns = (store.column(name) for name in ("source_sha256", "start", "end"))
     return [f"{sha256[:16]}:{start}:{end}" for sha256, start, end in zip(*columns, strict=True)]
 

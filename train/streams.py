@@ -37,6 +37,8 @@ STREAMS = (
     Stream("travel", 0.01, 0.08),
     Stream("heading", 0.03, 0.1),
     Stream("camera", 0.12, 0.3),
+    Stream("gait", 0.01, 1.0),
+    Stream("sweep", 0.01, 0.5),
     Stream("actor", 1.0, 0.25, learnt=True),
     Stream("parts", 0.5, 0.1, learnt=True),
     Stream("transformer", 0.05, 0.04, learnt=True),

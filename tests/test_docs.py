@@ -1,0 +1,59 @@
+"""The manual's examples run."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from clips import REPOSITORY, write_classes
+from tats import cli
+from tats.demo import figures, run_demo
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    write_classes(tmp_path / "my_actions", ["left", "right", "up", "down"], count=2)
+    shutil.copy(tmp_path / "my_actions/up/0.mp4", tmp_path / "new.mp4")
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language, backbone):
+    text = (REPOSITORY / page).read_text().replace("dinov2-small", backbone)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_python_page(home, backbone, capsys):
+    for code in blocks("docs/python.md", "python", backbone):
+        exec(code, {})
+    assert "new.mp4 up" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/your-videos.md", "docs/models.md"])
+def test_the_commands(home, backbone, page, capsys):
+    lines = [line for block in blocks(page, "sh", backbone) for line in block.splitlines() if line.startswith("tats ")]
+    assert lines
+    for line in lines:
+        try:
+            cli.commands.main(shlex.split(line, comments=True)[1:], standalone_mode=False)
+        except SystemExit as stop:
+            assert stop.code == 0
+        assert capsys.readouterr().out
+
+
+def test_links_lead_somewhere():
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_demo_beats_chance_and_suggests_commands_that_exist(tmp_path, backbone, monkeypatch):
+    monkeypatch.setattr("tats.demo.tour.BACKBONE", backbone)
+    monkeypatch.setattr("tats.demo.tour.CLIPS_PER_CLASS", 2)
+    monkeypatch.setattr("tats.demo.tour.EPISODES", 5)
+    result = run_demo(tmp_path)
+    untrained, trained = result.scores.values()
+    assert list(untrained.per_class) == list(trained.per_class) and min(untrained.accuracy, trained.accuracy) > 50
+    assert len(list(tmp_path.glob("videos/*"))) == len(figures.ACTIONS)
+    for line in re.findall(r"^  tats (.*)", cli.reports.demo(result), re.MULTILINE):
+        assert cli.commands.main(shlex.split(line), standalone_mode=False) is None
