@@ -22,6 +22,8 @@ HISTOGRAM_BINS = {
     "camera": 7,
     "gait": 96,
     "sweep": 176,
+    "bounce": 81,
+    "halves": 81,
 }
 ELEVATIONS = 5
 POINT_FEATURES = 12
@@ -190,8 +192,12 @@ def describe_flow(batch: MovingTats) -> dict[str, torch.Tensor]:
     offset = batch.flow_xy - _mean(batch.flow_xy, weights, (2,))
     spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
     velocity, height = batch.flow / _length(spread)[..., None], _bins(offset[..., 1] / spread[..., 1], -1.3, 1.3, 4)
-    own = (velocity - _mean(velocity, weights, (2,))) * _facing(velocity, weights)
+    body, busyness = _mean(velocity, weights, (2,)), weights.sum(dim=2, keepdim=True)
+    own, course = (velocity - body) * _facing(velocity, weights), _elevations(body, 9)
+    upper, lower = (_mean(velocity, weights * half.sum(dim=-1), (2,)) for half in height.chunk(2, dim=-1))
     return {
         "gait": _histogram(weights * _length(own).sqrt(), height, _log_bins(_length(own), 0.3, 5, 3), _directions(own)),
         "sweep": _histogram(weights, height, _log_bins(_length(velocity), 0.3, 9, 4), _elevations(velocity, 11)),
+        "bounce": _histogram(busyness[:, 1:], course[:, 1:], course[:, :-1]),
+        "halves": _histogram(busyness, _elevations(upper, 9), _elevations(lower, 9)),
     }

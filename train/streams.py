@@ -20,15 +20,16 @@ class Stream:
     """Absent from the training-free model."""
 
 
-# Under a shared scene, the streams of tokens and the histograms of motion get about equal say.
+# Chosen on held-out JHMDB training classes (varied) and on generated clips (shared). The histograms keep a
+# little weight among varied scenes, so that shots can still raise them where only motion tells classes apart.
 STREAMS = (
-    Stream("scene", 0.42, 0.02),
-    Stream("scene_change", 1.3, 0.15),
-    Stream("actor_change", 1.0, 0.7),
-    Stream("track_change", 0.33, 0.6),
-    Stream("trend", 0.1, 0.02),
-    Stream("directions", 0.29, 0.45),
-    Stream("rising", 0.2, 0.05),
+    Stream("scene", 0.5, 0.02),
+    Stream("scene_change", 2.0, 0.15),
+    Stream("actor_change", 1.5, 0.7),
+    Stream("track_change", 1.2, 0.6),
+    Stream("trend", 0.17, 0.02),
+    Stream("directions", 0.15, 0.45),
+    Stream("rising", 0.33, 0.05),
     Stream("turns", 0.06, 0.55),
     Stream("jolts", 0.01, 0.25),
     Stream("limbs", 0.02, 0.2),
@@ -39,6 +40,8 @@ STREAMS = (
     Stream("camera", 0.12, 0.3),
     Stream("gait", 0.01, 1.0),
     Stream("sweep", 0.01, 0.5),
+    Stream("bounce", 0.01, 0.8),
+    Stream("halves", 0.01, 0.35),
     Stream("actor", 1.0, 0.25, learnt=True),
     Stream("parts", 0.5, 0.1, learnt=True),
     Stream("transformer", 0.05, 0.04, learnt=True),
