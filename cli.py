@@ -266,6 +266,36 @@ def inspect_store(
         show(summarise_store(store, features), as_json, reports.store)
 
 
+@commands.group()
+def stad() -> None:
+    """Action detection: who does what, when and where.
+
+    \b
+    Example:
+      tats stad score detections.csv --truth JHMDB-GT.pkl
+    """
+
+
+@stad.command()
+@click.argument("detections", metavar="DETECTIONS.csv")
+@click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl or a CSV of boxes.")
+@click.option("--split", default=1, help="Whose test videos to score, counted from 1.")
+@json_option
+def score(as_json: bool, **options: Any) -> None:
+    """Frame-mAP and video-mAP of detections, as given, by the ACT protocol.
+
+    The columns are video, frame (from 1), label, tube, score, x1, y1, x2, y2 (pixels).
+
+    \b
+    Example:
+      tats stad score detections.csv --truth JHMDB-GT.pkl --split 1
+    """
+    from tats.stad import score
+
+    scores = dataclasses.asdict(score(**options))
+    show(scores.pop("means") | scores, as_json, reports.detection_scores)
+
+
 @commands.command()
 @click.argument("folder", default="demo-output")
 @device_option

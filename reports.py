@@ -112,6 +112,22 @@ def sweep(cells: Sequence[Cell]) -> str:
     return "\n".join(table([[*cells[0].settings, "accuracy"], *rows], indent=""))
 
 
+def detection_scores(scores: Mapping[str, Any]) -> str:
+    keys = [key for key in scores if "@" in key]
+    rows = [
+        [name, *(f"{row[key]:.1f}" for key in keys)] for name, row in (*scores["per_class"].items(), ("mean", scores))
+    ]
+    lines = [
+        *table([["class", *keys], *rows], indent=""),
+        f"{scores['videos']} test videos; {scores['videos_without_detections']} have no detection and count as missed.",
+    ]
+    if scores["tubes_outside_split"]:
+        lines.append(f"Left out: {scores['tubes_outside_split']} tubes in videos that this split does not test.")
+    if scores["classes_without_truth"]:
+        lines.append(plain(f"Left out, with no test tube: {some(scores['classes_without_truth'], 100)}."))
+    return "\n".join(lines)
+
+
 def store(summary: Mapping[str, Any]) -> str:
     pending = f", {summary['pending']} not extracted yet" if summary["pending"] else ""
     lines = [

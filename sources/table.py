@@ -12,7 +12,9 @@ from tats.errors import TatsError, suggestion
 from tats.sources.clips import SPLITS, split_name
 
 _HEADER_WITHIN_ROWS = 30
-_OTHER_NAMES = {"class": "label", "file": "path", "filename": "path", "video": "path"}
+_OTHER_NAMES = {"label": ("class",), "path": ("file", "filename", "video")}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,29 @@ class Row:
             raise self.error(f"the split is {text!r}; use train, val or test.{suggestion(text.lower(), SPLITS)}")
         return split_name(text) if text else None
 
+    def number(self, column: str) -> float:
+        """Accepts a decimal comma."""
+        return self._parsed(column, self.required(column), "a number")
+
     def seconds(self, column: str) -> float | None:
         """Accepts 75.5, 75,5, 1:15.5 and 0:01:15.5."""
         text = self.text(column)
         if text is None:
             return None
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        wanted = "seconds, such as 12.5, or h:mm:ss"
+        if text.startswith("-") or text.count(":") > 2:
+            raise self.error(f"the {column} is {text!r}; give {wanted}.")
+        parts = reversed(text.split(":"))
+        return sum(self._parsed(column, part, wanted) * 60.0**power for power, part in enumerate(parts))
+
+    def _parsed(self, column: str, text: str, wanted: str) -> float:
+        if not _NUMBER.fullmatch(text):
+            raise self.error(f"the {column} is {self.cells[column]!r}; give {wanted}.")
+        if "," in text and text == self.cells[column] and _THOUSANDS.fullmatch(text):
             raise self.error(
-                f"the {column} {text!r} could be {text.replace(',', '')} or {text.replace(',', '.')} seconds. "
-                "Write one of those."
+                f"the {column} {text!r} could be {text.replace(',', '')} or {text.replace(',', '.')}. Write it so."
             )
-        if not re.fullmatch(r"\+?(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?", text):
-            raise self.error(f"the {column} is {text!r}; give seconds, such as 12.5, or h:mm:ss.")
-        parts = reversed(text.replace(",", ".").split(":"))
-        return sum(float(part) * 60.0**power for power, part in enumerate(parts))
+        return float(text.replace(",", "."))
 
 
 def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
@@ -65,10 +76,10 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()
     for delimiter in sorted(",;\t|", key=text[:10_000].count, reverse=True):
         records = _records(file, text, delimiter)
         for line, cells in islice(records, _HEADER_WITHIN_ROWS):
-            header = _column_names(cells)
+            header = _column_names(cells, [*required, *optional])
             if set(header).issuperset(required):
                 _check_header(Row(file, line, {}), header, [*required, *optional])
-                return list(_rows(file, header, records))
+                return list(_rows(file, header, cells, records))
     raise TatsError(
         f"{file} has no header row with {' and '.join(required)}. "
         f"Start it with the line: {','.join([*required, *optional])}"
@@ -90,9 +101,10 @@ def _records(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[
         raise TatsError(f"{file}, line {reader.line_num}: {error}. Check its quotes.") from error
 
 
-def _column_names(cells: Sequence[str]) -> list[str]:
+def _column_names(cells: Sequence[str], known: Sequence[str]) -> list[str]:
     names = [re.sub(r"[ _]*(\((s|sec|seconds)\)|_s|seconds|time)$", "", cell.casefold()) for cell in cells]
-    return [name if _OTHER_NAMES.get(name) in names else _OTHER_NAMES.get(name, name) for name in names]
+    meant = {other: name for name in known if name not in names for other in _OTHER_NAMES.get(name, ())}
+    return [meant.get(name, name) for name in names]
 
 
 def _check_header(row: Row, header: Sequence[str], known: Sequence[str]) -> None:
@@ -103,10 +115,12 @@ def _check_header(row: Row, header: Sequence[str], known: Sequence[str]) -> None
             raise row.error(f"the column {near[0]!r} would be ignored. Call it {name!r}.")
 
 
-def _rows(file: Path, header: Sequence[str], records: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
+def _rows(
+    file: Path, header: Sequence[str], as_written: Sequence[str], records: Iterator[tuple[int, list[str]]]
+) -> Iterator[Row]:
     for line, cells in records:
         row = Row(file, line, dict(zip(header, cells, strict=False)))
         if any(cells[len(header) :]):
             raise row.error(f"{len(cells)} values under {len(header)} columns. Quote any that holds the separator.")
-        if _column_names(cells) != header:  # Joined files repeat the header.
+        if cells != as_written:  # Joined files repeat the header.
             yield row

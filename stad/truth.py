@@ -1,0 +1,65 @@
+"""Ground-truth tubes from the ACT pickle, Singh's pyannot.pkl, or a CSV of boxes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tats.errors import TatsError, require_range
+from tats.stad.box_table import read_tubes
+from tats.stad.pickles import load_pickle
+from tats.stad.tubes import Tube
+
+
+@dataclass(frozen=True)
+class Truth:
+    labels: list[str]
+    videos: set[str]
+    """Every video of the data set, as class/clip with no extension."""
+    test_videos: set[str]
+    tubes: list[Tube]
+
+
+def read_truth(file: Path, split: int = 1) -> Truth:
+    if not file.is_file():
+        raise TatsError(f"{file} does not exist. Name JHMDB-GT.pkl, pyannot.pkl or a CSV of boxes with --truth.")
+    if file.suffix.lower() not in (".pkl", ".pickle"):
+        require_range("--split", split, 1, 1)
+        tubes = read_tubes(file, scored=False)
+        videos = {tube.video for tube in tubes}
+        return Truth(sorted({tube.label for tube in tubes}), videos, videos, tubes)
+    data = load_pickle(file)
+    try:
+        return _from_act(data, split) if "gttubes" in data else _from_pyannot(data, file, split)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        raise TatsError(f"{file} is laid out as neither JHMDB-GT.pkl nor pyannot.pkl ({error!r}).") from error
+
+
+def _from_act(data: dict[str, Any], split: int) -> Truth:
+    require_range("--split", split, 1, len(data["test_videos"]))
+    labels, tubes = list(data["labels"]), []
+    for video, by_class in data["gttubes"].items():
+        for number, arrays in by_class.items():
+            for rows in (np.asarray(array, float) for array in arrays):
+                tubes.append(Tube(video, labels[number], rows[:, 0].astype(int), rows[:, 1:5]))
+    test_videos = set(data["test_videos"][split - 1])
+    return Truth(labels, test_videos | set(data["gttubes"]), test_videos, tubes)
+
+
+def _from_pyannot(data: dict[str, Any], file: Path, split: int) -> Truth:
+    require_range("--split", split, 1, 1)
+    names = {int(entry["label"]): video.partition("/")[0] for video, entry in data.items()}
+    tubes = []
+    for video, entry in data.items():
+        for note in entry["annotations"]:
+            # Cast first: most are uint8, in which x + w wraps. x and y count from 1, and the first frame from 0.
+            x, y, width, height = np.asarray(note["boxes"], float).T
+            frames = int(note["sf"]) + 1 + np.arange(len(x))
+            boxes = np.column_stack([x, y, x + width, y + height]) - 1
+            tubes.append(Tube(video, names[int(note["label"])], frames, boxes))
+    test_list = file.with_name("testlist01.txt")
+    if not test_list.is_file():
+        raise TatsError(f"{file} does not say which videos are for testing. Put testlist01.txt beside it.")
+    listed = {line.removesuffix(".avi") for line in test_list.read_text(encoding="utf-8-sig").split()}
+    return Truth([names[number] for number in sorted(names)], set(data), listed & set(data), tubes)
