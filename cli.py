@@ -103,7 +103,9 @@ def commands() -> None:
 @click.option("--batch-size", type=int, show_default="16 on a GPU, 1 per CPU core", help="Clips per backbone call.")
 @click.option("--workers", type=int, help="Start a local Dask cluster of this size, one worker per GPU.")
 @click.option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster.")
-@click.option("--part", default="0/1", metavar="I/N", callback=parse_part, help="Do share I of N, counted from 0.")
+@click.option(
+    "--part", default="0/1", metavar="I/N", callback=parse_part, help="Do share I of N; count from 0 or from 1."
+)
 @click.option("--stall-seconds", default=120.0, help="Give up on a video that makes no progress for this long.")
 @click.option("--prune", is_flag=True, help="Retire the store's clips that SOURCE does not list.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if any video fails.")
@@ -174,7 +176,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--examples", required=True, metavar="DIR", help="A folder of clips for each action, or a CSV list.")
 @click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
 @click.option("--backbone", show_default="the run's, or dinov2-base", help="As for extract.")
-@click.option("--tracker-dir", metavar="DIR", help="As for extract, if the run's tracker needs it.")
+@click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
+@click.option("--tracker-dir", metavar="DIR", help="As for extract.")
 @click.option("--window", type=float, metavar="SECONDS", help="Label each window of this length: a timeline.")
 @click.option("--stride", type=float, metavar="SECONDS", show_default="half the window", help="Between windows.")
 @click.option("--allow-none", is_flag=True, help='Answer "none of these" when no example is alike.')

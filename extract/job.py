@@ -9,7 +9,7 @@ from tats.errors import TatsError
 from tats.extract.checkpoint import Checkpoint, find_checkpoint
 from tats.extract.plan import Plan, make_plan, retire_unlisted, share_of
 from tats.extract.settings import Execution, Settings
-from tats.extract.task import Outcome, Task, run_task
+from tats.extract.task import Outcome, Task, merge_indexes, run_task
 from tats.extract.trackers import tracker_settings
 from tats.hardware import pick_device
 from tats.progress import note, progress_bar, size_text
@@ -74,8 +74,7 @@ def extract(
                 else:
                     outcome = run_task(task, bar.update)
         retired, kept = retire_unlisted(files, tokens, source, prune=prune)
-        for features in feature_sets:
-            index.read_table(files, features.index, index.FEATURE_SCHEMA, merge=True)
+        merge_indexes(task)
     except OSError as error:
         raise TatsError(
             f"Cannot write to {files.location}: {error.strerror or error}. Finished clips are safe; "

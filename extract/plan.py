@@ -34,7 +34,7 @@ class Plan:
 def share_of(source: Source, part: tuple[int, int]) -> list[ClipSource]:
     """By a hash of the video's id, so that no clip changes share when the list is reordered or extended."""
     number, count = part
-    return [clip for clip in source.clips if zlib.crc32(clip.id.partition("#t=")[0].encode()) % count == number]
+    return [clip for clip in source.clips if zlib.crc32(clip.id.partition("#t=")[0].encode()) % count == number % count]
 
 
 def make_plan(

@@ -48,7 +48,7 @@ class Execution:
     scheduler: str | None = None
     """The address of a Dask cluster whose workers see the videos and the store at the same paths."""
     part: tuple[int, int] = (0, 1)
-    """(I, N): do only the I-th of N shares, counted from 0."""
+    """(I, N): do only the I-th of N shares. N is share 0, so arrays may count from either 0 or 1."""
     stall_seconds: float = 120
     """A video whose decoder makes no progress for this long is recorded as failed."""
     segment_clips: int = 64
@@ -64,5 +64,5 @@ class Execution:
             if self.scheduler:
                 raise TatsError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
         number, count = self.part
-        if not 0 <= number < count:
-            raise TatsError(f"--part is {number}/{count}; parts count from 0, as in 0/4 to 3/4.")
+        if count < 1 or not 0 <= number <= count:
+            raise TatsError(f"--part is {number}/{count}; give 0/4 to 3/4, or 1/4 to 4/4.")

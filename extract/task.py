@@ -22,6 +22,7 @@ from tats.extract.settings import Execution, Settings
 from tats.extract.trackers import holds_a_model
 from tats.hardware import core_count, pick_device
 from tats.sources.clips import printable
+from tats.store import index
 from tats.store.files import Files
 from tats.store.layout import FeatureSet
 from tats.store.segment import Entry, commit
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from tats.extract.backbone import Backbone
 
 _GPU_BATCH_CLIPS = 16
+_MERGE_EVERY_CLIPS = 32_768
 _MOST_READERS = 32
 _MOST_CPU_EMBEDDERS = 8
 
@@ -68,16 +70,23 @@ def run_task(task: Task, on_clip: Callable[[], object] = lambda: None) -> Outcom
     pipeline = _Pipeline(task)
     try:
         pipeline.start()
-        for _ in range(task.clip_count):
+        for count in range(1, task.clip_count + 1):
             pending.append(pipeline.next_finished())
             on_clip()
             if len(pending) == task.execution.segment_clips:
                 full, pending = pending, []
                 outcome.add(write_readings(task, full))
+            if count % _MERGE_EVERY_CLIPS == 0:
+                merge_indexes(task)  # So that the store of a killed job still opens quickly.
     finally:
         pipeline.stop()
         outcome.add(write_readings(task, pending))  # After Ctrl-C too: finished work is kept.
     return outcome
+
+
+def merge_indexes(task: Task) -> None:
+    for features in task.feature_sets:
+        index.read_table(Files(task.store), features.index, index.FEATURE_SCHEMA, merge=True)
 
 
 def write_readings(task: Task, readings: Sequence[Reading]) -> Outcome:

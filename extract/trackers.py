@@ -79,7 +79,7 @@ def tracker_settings(name: str, folder: str | None) -> dict[str, Any]:
     if name == "npz":
         if not folder or not os.path.isdir(folder):
             raise TatsError(f"--tracker npz needs --tracker-dir, a folder with ID.npz for each clip; got {folder}.")
-        return {"tracker": f"npz:{os.path.basename(folder)}"}
+        return {"tracker": name, "tracks_folder": os.path.basename(folder)}
     source = getattr(sys.modules[_users_function(name).__module__], "__file__", None)
     return {"tracker": name, "tracker_sha256": content_sha256(source) if source else None}
 

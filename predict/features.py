@@ -23,13 +23,19 @@ MOST_WINDOWS = 50_000
 MOST_OVERLAPPING = 32
 
 
-def extraction_options(settings: RunSettings | None, backbone: str | None) -> dict[str, Any]:
+def extraction_options(settings: RunSettings | None, backbone: str | None, tracker: str | None) -> dict[str, Any]:
     """A run needs the very features that it was trained on."""
+    given = {name: value for name, value in (("backbone", backbone), ("tracker", tracker)) if value}
     if settings is None:
-        return {"backbone": backbone} if backbone else {}
+        return given
     facts = settings.tracks.facts | settings.tokens.facts
+    if ":" in facts["tracker"] and tracker is None:
+        # A run may be someone else's, and reading one must not import code that it names.
+        raise TatsError(
+            f"The run was trained with the tracker {facts['tracker']!r}. To run that code, name it with --tracker."
+        )
     names = ("backbone", "tracker", "decoder", "frames", "grid", "image_size", "precision")
-    return {name: facts[name] for name in names if name in facts} | ({"backbone": backbone} if backbone else {})
+    return {name: facts[name] for name in names if name in facts} | given
 
 
 def cached_examples(examples: Location, options: dict[str, Any], *, progress: bool) -> tuple[Store, list[ClipSource]]:

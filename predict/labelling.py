@@ -46,6 +46,7 @@ def predict(
     run: Location | None = None,
     *,
     backbone: str | None = None,
+    tracker: str | None = None,
     tracker_dir: str | None = None,
     window: float | None = None,
     stride: float | None = None,
@@ -65,10 +66,10 @@ def predict(
     if not clips:
         raise TatsError("No videos to label. Name at least one.")
     settings = read_settings(Path(run)) if run else None
-    options = extraction_options(settings, backbone) | {"tracker_dir": tracker_dir, "device": device}
+    options = extraction_options(settings, backbone, tracker) | {"tracker_dir": tracker_dir, "device": device}
     known, usable = cached_examples(examples, options, progress=progress)
     if run and settings:
-        require_features([known.tracks, known.tokens], "--backbone gives", Path(run), settings)
+        require_features([known.tracks, known.tokens], "these options give", Path(run), settings)
     where = pick_device(device)
     model = (load_model(Path(run), settings) if run and settings else untrained_model(known.tokens)).to(where)
     support = embed_clips(known, [clip.id for clip in usable], model, where)

@@ -96,7 +96,7 @@ def test_with_several_stores_the_message_lists_them(store, tmp_path):
     [
         ("extract nowhere --store s", "nowhere does not exist"),
         ("extract . --store s --frames 1", "--frames is 1"),
-        ("extract . --store s --part 4/4", "count from 0"),
+        ("extract . --store s --part 5/4", "--part is 5/4"),
         ("inspect-store nowhere", "No store at nowhere"),
         ("train --recipe papr", "Did you mean 'paper'"),
     ],

@@ -118,8 +118,9 @@ def test_any_file_name_works(run, few, tmp_path):
     assert {"left/café #t=1.Mp4", "left/caf\\xe9.mp4", "left/0.mp4", "right/0.mp4"} < set(open_store(tmp_path / "s"))
 
 
-def test_parts_share_the_work_between_them(videos, store, tmp_path, backbone):
-    reports = [extract(videos, tmp_path / "s", backbone=backbone, part=(number, 3)) for number in range(3)]
+@pytest.mark.parametrize("first", [0, 1])
+def test_parts_share_the_work_between_them(videos, store, tmp_path, backbone, first):
+    reports = [extract(videos, tmp_path / "s", backbone=backbone, part=(first + number, 3)) for number in range(3)]
     assert sum(report.extracted for report in reports) == 24 and all(report.extracted for report in reports)
     assert_same_clips(open_store(tmp_path / "s"), open_store(store))
 

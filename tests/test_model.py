@@ -1,5 +1,6 @@
 """Properties that both recipes' models must have."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -82,6 +83,15 @@ def test_clips_where_nothing_moves_or_shows_give_finite_outputs(model, clip):
     hidden = replace(clip, visible=clip.visible & False, path_visible=clip.path_visible & False)
     for case in (still, hidden):
         assert outputs(model, prepared(model, case)).isfinite().all()
+
+
+def test_no_tensor_is_left_on_the_cpu(model, clip, monkeypatch):
+    """The meta device, like a GPU, refuses to mix with the CPU."""
+    for module in ("model", "default"):
+        monkeypatch.setattr(f"tats.train.{module}.autocast", lambda *_: nullcontext())
+    batch = prepared(model, clip).to(torch.device("meta"))
+    embedding = model.to("meta").embed(batch)[None]
+    assert model.similarities(embedding, embedding).shape == (1, 1, 1, len(model.stream_shapes))
 
 
 def test_the_paper_model_has_the_papers_size():

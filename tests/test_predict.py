@@ -58,6 +58,10 @@ def test_a_run_brings_its_own_settings(new, few, store, tmp_path):
     assert [result.label for result in predict(new[0].parent, few, tmp_path / "run")] == ["left", "right"]
     with pytest.raises(TatsError, match="other tokens"):
         predict(new, few, tmp_path / "run", backbone="dinov2-small")
+    settings = tmp_path / "run/settings.json"
+    settings.write_text(settings.read_text().replace('"flow"', '"this:d"'))
+    with pytest.raises(TatsError, match="To run that code, name it with --tracker"):
+        predict(new, few, tmp_path / "run")
 
 
 def test_a_bad_video_fails_alone_and_the_command_says_so(new, few, backbone):

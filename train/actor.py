@@ -47,15 +47,19 @@ class ActorModel(nn.Module):
             moving += (rows * shares[:, None]).T @ rows
         _, covariance = _moments(plain)
         ridge = _PROBE_RIDGE * torch.eye(channels)
-        self.probe.copy_(_PROBE_SHARPNESS * torch.linalg.solve(covariance[:-1, :-1] + ridge, covariance[:-1, -1]))
+        probe = _PROBE_SHARPNESS * torch.linalg.solve(covariance[:-1, :-1] + ridge, covariance[:-1, -1])
 
         mean, covariance = _moments(moving)
         variances, axes = torch.linalg.eigh(covariance[:-1, :-1])
         relative = variances.clamp_min(0) / variances.mean().clamp_min(1e-12)
-        self.mean.copy_(mean[:-1])
-        self.whiten.copy_(axes * (1 + relative / _STRONG_FLOOR) ** -0.5)
-        self.soften.copy_(axes * (1 + relative / _MILD_FLOOR) ** -0.5)
-        self.parts.copy_((axes * (relative + 1e-3) ** -0.25)[:, -PART_AXES:])
+        fitted = {
+            "probe": probe,
+            "mean": mean[:-1],
+            "whiten": axes * (1 + relative / _STRONG_FLOOR) ** -0.5,
+            "soften": axes * (1 + relative / _MILD_FLOOR) ** -0.5,
+            "parts": (axes * (relative + 1e-3) ** -0.25)[:, -PART_AXES:],
+        }
+        self.load_state_dict({name: value.float() for name, value in fitted.items()})
 
 
 def _moments(products: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

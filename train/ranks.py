@@ -37,7 +37,7 @@ class Ranks:
 @contextmanager
 def join_ranks(device_name: str) -> Iterator[Ranks]:
     device = pick_device(device_name)
-    if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+    if "LOCAL_RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         yield Ranks(0, 1, device)
         return
     if device.type == "cuda":
