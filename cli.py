@@ -322,8 +322,11 @@ def main() -> None:
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
-    except (TatsError, OSError) as error:
+    except TatsError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
     except click.Abort:
         click.echo("Interrupted. Finished work is saved; run the same command again to resume.", err=True)
         sys.exit(130)

@@ -74,12 +74,13 @@ def training(result: Training) -> str:
 
 
 def evaluation(result: Evaluation) -> str:
+    left_out = f"; {result.clips_left_out} more failed or are not extracted" if result.clips_left_out else ""
     return "\n".join(
         [
             f"{result.way}-way {result.shot}-shot accuracy: {result.accuracy:.1f}% ± {result.ci95:.1f} "
             f"({result.run or 'no training'})",
             f"{result.episodes} episodes, seed {result.seed}; split {result.split} from {result.classes_from}: "
-            f"{len(result.per_class)} classes, {result.clips} clips",
+            f"{len(result.per_class)} classes, {result.clips} clips{left_out}",
             *table([(label, f"{percent:5.1f}") for label, percent in result.per_class.items()]),
         ]
     )

@@ -72,7 +72,7 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()
     except FileNotFoundError as error:
         raise TatsError(f"{file} does not exist. Check the path.") from error
     except UnicodeDecodeError as error:
-        raise TatsError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from error
+        raise TatsError(f"{file} is not UTF-8 text. If it is a list, save it as CSV UTF-8.") from error
     for delimiter in sorted(",;\t|", key=text[:10_000].count, reverse=True):
         records = _records(file, text, delimiter)
         for line, cells in islice(records, _HEADER_WITHIN_ROWS):
@@ -81,7 +81,7 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()
                 _check_header(Row(file, line, {}), header, [*required, *optional])
                 return list(_rows(file, header, cells, records))
     raise TatsError(
-        f"{file} has no header row with {' and '.join(required)}. "
+        f"{file} has no header row with {', '.join(required)}. "
         f"Start it with the line: {','.join([*required, *optional])}"
     )
 

@@ -89,7 +89,7 @@ class Store:
         if clip_id in self.failed:
             raise UnknownClip(f"Clip {clip_id!r} failed to extract: {self.failed[clip_id]}")
         if clip_id not in self._position:
-            hint = suggestion(str(clip_id), self.ids[:20_000]) or f" Its ids look like {some(self.ids, 1)}."
+            hint = suggestion(str(clip_id), self.ids[:20_000]) or f" Its ids look like {some(self.ids[:2])}."
             raise UnknownClip(f"{self.location} has no clip {clip_id!r}.{hint}")
         position = self._position[clip_id]
         tracks, tokens = self._read(self.tracks, position), self._read(self.tokens, position)

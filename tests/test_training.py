@@ -109,6 +109,7 @@ def test_a_class_left_too_small_by_a_bad_video_is_named_before_training(own_stor
     with pytest.raises(TatsError, match=r"'val'.* 'up' has 3 \(1 more not extracted\)"):
         train(own_store, tmp_path / "run", splits=splits, shot=3)
     assert not (tmp_path / "run").exists()
+    assert evaluate(own_store, episodes=10).clips_left_out == 1
 
 
 def test_one_video_in_two_splits_is_refused(own_store, videos, tmp_path, splits, backbone):

@@ -73,6 +73,11 @@ def fit_shape(store: Store, pool: Pool, split: str, way: int | None, shot: int, 
         for label, size in zip(pool.classes, pool.sizes.tolist(), strict=True)
         if size <= shot
     ]
+    if small and store.pending:
+        raise TatsError(
+            f"{store.pending} clips of {store.location} are not extracted yet, which leaves classes too small: "
+            f"{some(small, 2)}. Run the extraction again to finish it."
+        )
     if small:
         raise TatsError(
             f"{shot}-shot episodes need {shot + 1} clips of each class, and in the split {split!r} of "

@@ -1,6 +1,7 @@
 """Few-shot accuracy on held-out classes."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,8 @@ class Evaluation:
     split: str
     classes_from: str
     clips: int
+    clips_left_out: int
+    """Of these classes: listed, but failed or not extracted yet."""
     store: str
     run: str | None
     seen_classes: list[str]
@@ -116,6 +119,7 @@ def evaluate(
     drawn = draw_episodes(pool, shape, episodes, np.random.default_rng(seed))
     model = model.to(where)
     score = score_episodes(model, embed_clips(data, pool.ids, model, where, progress=progress), pool, drawn)
+    listed = Counter(data.listed["label"].to_pylist())
     return Evaluation(
         accuracy=score.accuracy,
         ci95=score.ci95,
@@ -127,6 +131,7 @@ def evaluate(
         split=split,
         classes_from=origin,
         clips=len(pool.ids),
+        clips_left_out=sum(listed[label] for label in classes) - len(pool.ids),
         store=data.location,
         run=str(run) if run else None,
         seen_classes=seen,

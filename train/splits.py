@@ -54,7 +54,8 @@ def given_splits(store: Store, file: Path | None) -> Splits | None:
         if split_of.setdefault(label, split) != split:
             raise TatsError(
                 f"The class {label!r} of {store.location} has clips in both {split_of[label]} and {split}, but "
-                "few-shot splits divide classes. Give --splits a CSV with the columns label,split."
+                "few-shot splits divide classes. Give --splits a CSV "
+                "with the columns label,split (or, in eval, use --split all)."
             )
     benchmark = benchmark_of(store)
     origin = f"{benchmark.name}, {benchmark.split_origin}" if benchmark else "the source"
