@@ -17,8 +17,9 @@ from tats.store import Clip
 from tats.train.actor import ActorModel
 from tats.train.block import SpaceTimeBlock, class_head, initialise
 from tats.train.camera import ClipMotion, analyse_motion
+from tats.train.histograms import ELEVATIONS
 from tats.train.model import FewShotModel, TokenShape
-from tats.train.motion import ELEVATIONS, HISTOGRAM_BINS, POINT_FEATURES, Motion, MovingTats, describe_motion
+from tats.train.motion import HISTOGRAM_BINS, POINT_FEATURES, Motion, MovingTats, describe_motion
 from tats.train.moving_tokens import gather_moving
 from tats.train.selection import select_points
 from tats.train.settings import PointSettings

@@ -4,11 +4,11 @@ Shapes: B clips, T frames, S steps between path positions, N point slots.
 """
 
 from dataclasses import dataclass
-from math import log, pi
 
 import torch
 from torch.nn import functional
 
+from tats.train.histograms import TINY, bins, direction_bins, elevation_bins, histogram, length, log_bins
 from tats.train.tokens import Tats
 
 HISTOGRAM_BINS = {
@@ -25,9 +25,7 @@ HISTOGRAM_BINS = {
     "bounce": 81,
     "halves": 81,
 }
-ELEVATIONS = 5
 POINT_FEATURES = 12
-_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -59,145 +57,124 @@ class Motion:
     """[B, T, N, POINT_FEATURES]: each point's motion and place, alone and relative to the others'."""
 
 
-def _length(vectors: torch.Tensor) -> torch.Tensor:
-    return torch.hypot(vectors[..., 0], vectors[..., 1])
-
-
-def _bins(values: torch.Tensor, low: float, high: float, count: int) -> torch.Tensor:
-    """Each value shared between its two nearest bins, so that a histogram never jumps."""
-    place = ((values - low) * ((count - 1) / (high - low))).clamp(0, count - 1)
-    return (1 - (place[..., None] - torch.arange(count, device=values.device)).abs()).relu()
-
-
-def _log_bins(values: torch.Tensor, low: float, high: float, count: int) -> torch.Tensor:
-    return _bins((values + _TINY).log(), log(low), log(high), count)
-
-
-def _directions(vectors: torch.Tensor) -> torch.Tensor:
-    shares = _bins(torch.atan2(vectors[..., 1], vectors[..., 0]), -pi, pi, 9)
-    return torch.cat([shares[..., :1] + shares[..., 8:], shares[..., 1:8]], dim=-1)
-
-
-def _elevations(vectors: torch.Tensor, count: int = ELEVATIONS) -> torch.Tensor:
-    """Directions with left and right alike: most actions are the same in a mirror."""
-    return _bins(torch.atan2(vectors[..., 1], vectors[..., 0].abs()), -pi / 2, pi / 2, count)
-
-
-def _histogram(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
-    """The joint histogram of factors [B, ..., bins], as a unit vector whose products are Hellinger affinities."""
-    joint = weights[..., None]
-    for factor in factors[:-1]:
-        joint = (joint[..., None] * factor[..., None, :]).flatten(-2)
-    last = factors[-1].expand(*weights.shape, -1)
-    counts = (joint.flatten(1, -2).transpose(1, 2) @ last.flatten(1, -2)).flatten(1) + _TINY**2
-    return (counts / counts.sum(dim=1, keepdim=True)).sqrt()
-
-
 def _mean(values: torch.Tensor, weights: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
-    return (values * weights[..., None]).sum(dims, keepdim=True) / (weights[..., None].sum(dims, keepdim=True) + _TINY)
+    return (values * weights[..., None]).sum(dims, keepdim=True) / (weights[..., None].sum(dims, keepdim=True) + TINY)
 
 
-def _facing(velocity: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """Signs for x and y that mirror a clip so that the whole body travels to the right."""
-    rightwards = _mean(velocity, weights, (1, 2))[..., :1] >= 0
-    return functional.pad(2.0 * rightwards - 1, (0, 1), value=1)
+@dataclass(frozen=True)
+class _Region:
+    """Moving points in the terms of the region that they form. Lengths are in sizes of that region."""
+
+    weights: torch.Tensor  # [B, S, N]
+    size: torch.Tensor  # [B, 1, 1], in frame sizes
+    place: torch.Tensor  # [B, S, N, 2], from the region's centre
+    level: torch.Tensor  # [B, S, N, 2], the same in deviations along each axis
+    velocity: torch.Tensor  # [B, S, N, 2], per second
+
+    @classmethod
+    def of(cls, xy: torch.Tensor, velocity: torch.Tensor, weights: torch.Tensor) -> "_Region":
+        offset = xy - _mean(xy, weights, (2,))
+        spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
+        size = length(spread)
+        return cls(weights, size, offset / size[..., None], offset / spread, velocity / size[..., None])
+
+    @property
+    def body(self) -> torch.Tensor:
+        """[B, S, 1, 2]: the velocity of the whole."""
+        return _mean(self.velocity, self.weights, (2,))
+
+    @property
+    def facing(self) -> torch.Tensor:
+        """Signs for x and y that mirror a clip so that the whole travels to the right."""
+        rightwards = _mean(self.velocity, self.weights, (1, 2))[..., :1] >= 0
+        return functional.pad(2.0 * rightwards - 1, (0, 1), value=1)
+
+    @property
+    def outward(self) -> torch.Tensor:
+        """Velocity with x counted away from the centre."""
+        return torch.stack([self.velocity[..., 0] * self.place[..., 0].sign(), self.velocity[..., 1]], dim=-1)
 
 
 def describe_motion(batch: MovingTats) -> Motion:
-    frames, steps = batch.live.shape[1], batch.moves.shape[1]
-    seconds = batch.step_seconds.clamp_min(1e-3)[..., None, None]
+    frames, steps, device = batch.live.shape[1], batch.moves.shape[1], batch.moves.device
     # Each frame takes the steps between its two neighbours.
-    per_frame, device = steps // (frames - 1), batch.moves.device
+    per_frame = steps // (frames - 1)
     distance = torch.arange(steps, device=device) + 0.5 - per_frame * torch.arange(frames, device=device)[:, None]
     near = (distance.abs() < per_frame).float()  # [T, S]
+    average = near / near.sum(dim=1, keepdim=True)
 
     # A point counts while it moves: background that an actor sweeps up later has a fast track too.
-    pace = functional.avg_pool1d(_length(batch.moves).mT, 5, stride=1, padding=2, count_include_pad=False).mT
-    active = (pace / (pace.mean(dim=1, keepdim=True) + _TINY)).clamp(max=1) ** 2 + _TINY
-    weights = batch.salience.sqrt()[:, None] * active * batch.seen
-    shares = (
-        batch.salience[:, None] * (near @ active / near.sum(dim=1, keepdim=True)) * (batch.visible + 0.02 * batch.live)
+    pace = functional.avg_pool1d(length(batch.moves).mT, 5, stride=1, padding=2, count_include_pad=False).mT
+    active = (pace / (pace.mean(dim=1, keepdim=True) + TINY)).clamp(max=1) ** 2 + TINY
+    shares = batch.salience[:, None] * (average @ active) * (batch.visible + 0.02 * batch.live)
+    velocity = batch.moves / batch.step_seconds.clamp_min(1e-3)[..., None, None]
+    tracks = _Region.of(batch.xy, velocity, batch.salience.sqrt()[:, None] * active * batch.seen)
+    flow = _Region.of(batch.flow_xy, batch.flow, batch.flow_weights.sqrt())
+    moved = torch.einsum("ts,bsnc->btnc", near, batch.moves)
+    return Motion(
+        histograms=_track_histograms(batch, tracks) | _flow_histograms(flow) | {"camera": _camera_histogram(batch)},
+        shares=shares / shares.sum(dim=2, keepdim=True).clamp_min(1e-30),
+        elevations=elevation_bins(moved) * length(moved).sqrt()[..., None] * batch.live[..., None],
+        points=_point_features(batch, tracks, average),
     )
-    offset = batch.xy - _mean(batch.xy, weights, (2,))
-    spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
-    size = _length(spread)[..., None]  # Of the moving region.
-    velocity = batch.moves / seconds / size
-    speed = _length(velocity)
-    by_speed = weights * speed.sqrt()
-    level = offset[..., 1] / spread[..., 1]
-    height, elevation = _bins(level, -1.2, 1.2, 3), _elevations(velocity, 7)
 
-    jolt = velocity.diff(dim=1) * _facing(velocity, weights)
-    by_jolt = _length(jolt).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
-    outward = torch.stack([velocity[..., 0] * offset[..., 0].sign(), velocity[..., 1]], dim=-1)
-    side = _bins(offset[..., 0].abs() / spread[..., 0], 0, 1.5, 2)
-    place = offset / size
-    net, walked = batch.moves.sum(dim=1), _length(batch.moves).sum(dim=1) + _TINY
-    when = _bins(torch.linspace(0, 1, steps, device=speed.device), 0, 1, 3)[:, None]
-    pans = batch.camera / seconds[..., 0]
-    straightness = _length(net) / walked
-    # The first bin stands for a still camera, so that a slight shake counts for little.
-    camera = torch.cat([torch.full_like(pans[..., :1], 0.3), pans.relu(), (-pans).relu()], dim=-1) ** 2
-    histograms = {
-        "turns": _histogram(by_jolt, _bins(level[:, 1:], -1, 1, 2), elevation[:, :-1], elevation[:, 1:]),
-        "jolts": _histogram(
-            by_jolt, _bins(level[:, 1:], -1.3, 1.3, 4), _log_bins(_length(jolt), 0.3, 5, 3), _directions(jolt)
+
+def _journeys(batch: MovingTats) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each track's net move [B, N, 2] and the length that it walked [B, N]."""
+    return batch.moves.sum(dim=1), length(batch.moves).sum(dim=1) + TINY
+
+
+def _point_features(batch: MovingTats, tracks: _Region, average: torch.Tensor) -> torch.Tensor:
+    velocity, place, own = tracks.velocity, tracks.place, tracks.velocity - tracks.body
+    moving = [velocity[..., 0].abs(), tracks.outward[..., 0], velocity[..., 1], length(velocity)]
+    relative = [own[..., 1], length(own), place[..., 0].abs(), place[..., 1], torch.ones_like(tracks.weights)]
+    around = torch.einsum("ts,bsnc->btnc", average, torch.stack(moving + relative, dim=-1) * batch.seen[..., None])
+    net, walked = _journeys(batch)
+    share = batch.salience / (batch.salience.amax(dim=1, keepdim=True) + TINY)
+    whole_track = torch.stack([share, length(net) / walked], dim=-1)[:, None].expand(-1, len(average), -1, -1)
+    return torch.cat([around.asinh(), whole_track, batch.visible[..., None]], dim=-1)
+
+
+def _track_histograms(batch: MovingTats, tracks: _Region) -> dict[str, torch.Tensor]:
+    velocity, weights, place, level = tracks.velocity, tracks.weights, tracks.place, tracks.level[..., 1]
+    speed, elevation, jolt = length(velocity), elevation_bins(velocity, 7), velocity.diff(dim=1) * tracks.facing
+    by_speed, by_jolt = weights * speed.sqrt(), length(jolt).sqrt() * weights[:, 1:] * batch.seen[:, :-1]
+    height, side = bins(level, -1.2, 1.2, 3), bins(tracks.level[..., 0].abs(), 0, 1.5, 2)
+    net, walked = _journeys(batch)
+    straightness, reach = bins(length(net) / walked, 0, 1, 3), log_bins(walked / tracks.size[:, 0], 0.2, 6, 4)
+    when = bins(torch.linspace(0, 1, speed.shape[1], device=speed.device), 0, 1, 3)[:, None]
+    return {
+        "turns": histogram(by_jolt, bins(level[:, 1:], -1, 1, 2), elevation[:, :-1], elevation[:, 1:]),
+        "jolts": histogram(
+            by_jolt, bins(level[:, 1:], -1.3, 1.3, 4), log_bins(length(jolt), 0.3, 5, 3), direction_bins(jolt)
         ),
-        "limbs": _histogram(by_speed, side, height, _log_bins(speed, 0.3, 9, 4), _directions(outward)),
-        "pace": _histogram(by_speed, height, _log_bins(speed * size[..., 0], 0.03, 1, 4), _elevations(velocity, 11)),
-        "shape": _histogram(weights, _bins(place[..., 0].abs(), 0, 1.5, 4), _bins(place[..., 1], -1.5, 1.5, 6)),
-        "travel": _histogram(
-            weights.sum(dim=1),
-            _bins(straightness, 0, 1, 3),
-            _log_bins(walked / size[:, 0, 0], 0.2, 6, 4),
-            _elevations(net),
-        ),
-        "heading": _histogram(by_speed, when, _directions(velocity)),
-        "camera": _histogram(batch.step_seconds, camera),
-        **describe_flow(batch),
+        "limbs": histogram(by_speed, side, height, log_bins(speed, 0.3, 9, 4), direction_bins(tracks.outward)),
+        "pace": histogram(by_speed, height, log_bins(speed * tracks.size, 0.03, 1, 4), elevation_bins(velocity, 11)),
+        "shape": histogram(weights, bins(place[..., 0].abs(), 0, 1.5, 4), bins(place[..., 1], -1.5, 1.5, 6)),
+        "travel": histogram(weights.sum(dim=1), straightness, reach, elevation_bins(net)),
+        # The only one that tells left from right, and early from late.
+        "heading": histogram(by_speed, when, direction_bins(velocity)),
     }
 
-    own = velocity - _mean(velocity, weights, (2,))
-    each_step = (
-        torch.stack(
-            [
-                velocity[..., 0].abs(),
-                outward[..., 0],
-                velocity[..., 1],
-                speed,
-                own[..., 1],
-                _length(own),
-                place[..., 0].abs(),
-                place[..., 1],
-                torch.ones_like(speed),
-            ],
-            dim=-1,
-        )
-        * batch.seen[..., None]
-    )
-    around = torch.einsum("ts,bsnc->btnc", near / near.sum(dim=1, keepdim=True), each_step)
-    moved = torch.einsum("ts,bsnc->btnc", near, batch.moves)
-    share = batch.salience / (batch.salience.amax(dim=1, keepdim=True) + _TINY)
-    whole_track = torch.stack([share, straightness], dim=-1)[:, None].expand(-1, frames, -1, -1)
-    return Motion(
-        histograms=histograms,
-        shares=shares / shares.sum(dim=2, keepdim=True).clamp_min(1e-30),
-        elevations=_elevations(moved) * _length(moved).sqrt()[..., None] * batch.live[..., None],
-        points=torch.cat([around.asinh(), whole_track, batch.visible[..., None]], dim=-1),
-    )
 
-
-def describe_flow(batch: MovingTats) -> dict[str, torch.Tensor]:
-    weights = batch.flow_weights.sqrt()
-    offset = batch.flow_xy - _mean(batch.flow_xy, weights, (2,))
-    spread = _mean(offset**2, weights, (1, 2)).sqrt() + 0.005
-    velocity, height = batch.flow / _length(spread)[..., None], _bins(offset[..., 1] / spread[..., 1], -1.3, 1.3, 4)
-    body, busyness = _mean(velocity, weights, (2,)), weights.sum(dim=2, keepdim=True)
-    own, course = (velocity - body) * _facing(velocity, weights), _elevations(body, 9)
+def _flow_histograms(flow: _Region) -> dict[str, torch.Tensor]:
+    velocity, weights, height = flow.velocity, flow.weights, bins(flow.level[..., 1], -1.3, 1.3, 4)
+    own, course, busyness = (
+        (velocity - flow.body) * flow.facing,
+        elevation_bins(flow.body, 9),
+        weights.sum(2, keepdim=True),
+    )
     upper, lower = (_mean(velocity, weights * half.sum(dim=-1), (2,)) for half in height.chunk(2, dim=-1))
     return {
-        "gait": _histogram(weights * _length(own).sqrt(), height, _log_bins(_length(own), 0.3, 5, 3), _directions(own)),
-        "sweep": _histogram(weights, height, _log_bins(_length(velocity), 0.3, 9, 4), _elevations(velocity, 11)),
-        "bounce": _histogram(busyness[:, 1:], course[:, 1:], course[:, :-1]),
-        "halves": _histogram(busyness, _elevations(upper, 9), _elevations(lower, 9)),
+        "gait": histogram(weights * length(own).sqrt(), height, log_bins(length(own), 0.3, 5, 3), direction_bins(own)),
+        "sweep": histogram(weights, height, log_bins(length(velocity), 0.3, 9, 4), elevation_bins(velocity, 11)),
+        "bounce": histogram(busyness[:, 1:], course[:, 1:], course[:, :-1]),
+        "halves": histogram(busyness, elevation_bins(upper, 9), elevation_bins(lower, 9)),
     }
+
+
+def _camera_histogram(batch: MovingTats) -> torch.Tensor:
+    pans = batch.camera / batch.step_seconds.clamp_min(1e-3)[..., None]
+    # The first bin stands for a still camera, so that a slight shake counts for little.
+    still = torch.full_like(pans[..., :1], 0.3)
+    return histogram(batch.step_seconds, torch.cat([still, pans.relu(), (-pans).relu()], dim=-1) ** 2)
