@@ -47,6 +47,13 @@ def parse_axes(context: click.Context, parameter: click.Parameter, texts: tuple[
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 device_option = click.option("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N.")
+root_option = click.option("--root", metavar="DIR", help="A benchmark's videos, or where a list's paths start.")
+lists_option = click.option("--lists", metavar="DIR", help="Local copies of a benchmark's split lists.")
+tracker_dir_option = click.option(
+    "--tracker-dir", metavar="DIR", help="The tracker's weights and code, or the .npz files."
+)
+by_group_option = click.option("--by-group", is_flag=True, help="No query meets a support clip of its own group.")
+trained_run_option = click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
 features_option = click.option(
     "--features",
     multiple=True,
@@ -89,11 +96,11 @@ def commands() -> None:
 @commands.command()
 @click.argument("source")
 @click.option("--store", required=True, metavar="DIR", help="The cache to create or add to.")
-@click.option("--root", metavar="DIR", help="A benchmark's videos, or where a list's paths start.")
-@click.option("--lists", metavar="DIR", help="Local copies of a benchmark's split lists.")
+@root_option
+@lists_option
 @click.option("--backbone", default="dinov2-base", help="dinov2-small, -base, -large, a hub id or a folder.")
 @click.option("--tracker", default="flow", help="flow, cotracker2, cotracker3, tapir, npz or module:callable.")
-@click.option("--tracker-dir", metavar="DIR", help="The tracker's weights and code, or the .npz files.")
+@tracker_dir_option
 @click.option("--decoder", default="pyav", help="pyav or decord.")
 @click.option("--frames", default=8, help="Frames sampled from each clip.")
 @click.option("--grid", default=16, help="Points are seeded on a GRID x GRID lattice.")
@@ -114,7 +121,7 @@ def extract(strict: bool, as_json: bool, **options: Any) -> None:
     """Cache the tracks and tokens of SOURCE: a folder, a CSV list, a video or a benchmark.
 
     The benchmarks are ssv2_full, ssv2_small, kinetics, ucf101, hmdb51 and finegym.
-        Running it again does only what is missing, changed or failed.
+    Running it again does only what is missing, changed or failed.
 
     \b
     Example:
@@ -152,11 +159,11 @@ def train(as_json: bool, **options: Any) -> None:
 
 
 @commands.command("eval")
-@click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
+@trained_run_option
 @episode_options
 @click.option("--split", show_default="test, or all where there are no splits", help="test, val or all.")
 @click.option("--episodes", default=10_000, help="How many to score.")
-@click.option("--by-group", is_flag=True, help="No query meets a support clip of its own group.")
+@by_group_option
 @point_options
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
@@ -174,10 +181,10 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @commands.command()
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
 @click.option("--examples", required=True, metavar="DIR", help="A folder of clips for each action, or a CSV list.")
-@click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
+@trained_run_option
 @click.option("--backbone", show_default="the run's, or dinov2-base", help="As for extract.")
 @click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
-@click.option("--tracker-dir", metavar="DIR", help="As for extract.")
+@tracker_dir_option
 @click.option("--window", type=float, metavar="SECONDS", help="Label each window of this length: a timeline.")
 @click.option("--stride", type=float, metavar="SECONDS", show_default="half the window", help="Between windows.")
 @click.option("--allow-none", is_flag=True, help='Answer "none of these" when no example is alike.')
@@ -211,16 +218,16 @@ def predict(as_json: bool, **options: Any) -> None:
     help="backbone, tracker, frames, grid, recipe, points, selection, seed-frames, seed, way or shot. Repeatable.",
 )
 @click.option("--runs", default="runs/sweep", metavar="DIR", help="Where the runs are kept.")
-@click.option("--root", metavar="DIR", help="As for extract.")
-@click.option("--lists", metavar="DIR", help="As for extract.")
+@root_option
+@lists_option
 @click.option("--backbone", default="dinov2-base", help="As for extract.")
-@click.option("--tracker-dir", metavar="DIR", help="As for extract.")
+@tracker_dir_option
 @click.option("--recipe", default="default", help="default, paper, or none for the training-free model.")
 @click.option("--splits", metavar="CSV", help="As for train.")
 @click.option("--split", help="As for eval.")
 @click.option("--train-episodes", type=int, show_default="the recipe's", help="For each run.")
 @click.option("--episodes", default=10_000, help="Scored for each row.")
-@click.option("--by-group", is_flag=True, help="As for eval.")
+@by_group_option
 @device_option
 @json_option
 def sweep(as_json: bool, **options: Any) -> None:

@@ -19,7 +19,6 @@ from tats.train.run import load_model, read_settings
 from tats.train.scoring import embed_clips, score_episodes
 from tats.train.settings import DEFAULT, EpisodeShape
 from tats.train.splits import given_splits, listed_labels
-from tats.train.streams import stream_weights
 
 
 class _CameraLeftIn(DefaultModel):
@@ -46,8 +45,7 @@ class _ShotsIgnored(DefaultModel):
         self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         each_its_own = torch.arange(len(support_class), device=among.device)
-        weights = stream_weights(among, each_its_own, self.prior)[:, None, None]
-        return (across * weights).sum(dim=-1), (among * weights).sum(dim=-1)
+        return super().combine(across, among, each_its_own)
 
 
 class _NearestClass(DefaultModel):

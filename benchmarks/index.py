@@ -5,12 +5,11 @@ import time
 import uuid
 from pathlib import Path
 
+from tats.extract import Execution
 from tats.extract.plan import make_plan
 from tats.sources import ClipSource, Source
 from tats.store import FeatureSet, index, layout, open_store
 from tats.store.files import Files
-
-_SEGMENT_CLIPS = 64
 
 
 def index_speed(scratch: Path, clip_count: int) -> dict[str, float]:
@@ -27,11 +26,11 @@ def index_speed(scratch: Path, clip_count: int) -> dict[str, float]:
     source = Source("stand-ins", clips)
     layout.create(files, sets)
     index.write_part(files, layout.CATALOG, index.CATALOG_SCHEMA, make_plan(files, sets, source, clips).catalog_rows)
-    for start in range(0, clip_count, _SEGMENT_CLIPS):
+    for start in range(0, clip_count, Execution.segment_clips):
         shared = {"generation": 1, "segment": uuid.uuid4().hex, "source_bytes": 1, "source_mtime_ns": 0}
         rows = [
             shared | {"id": clip.id, "row": row, "source_sha256": os.urandom(32).hex()}
-            for row, clip in enumerate(clips[start : start + _SEGMENT_CLIPS])
+            for row, clip in enumerate(clips[start : start + Execution.segment_clips])
         ]
         for features in sets:
             index.write_part(files, features.index, index.FEATURE_SCHEMA, rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tats.errors import TatsError
 from tats.extract.checkpoint import Checkpoint, find_checkpoint
-from tats.extract.plan import Plan, make_plan, retire_unlisted, share_of
+from tats.extract.plan import make_plan, retire_unlisted, share_of
 from tats.extract.settings import Execution, Settings
 from tats.extract.task import Outcome, Task, merge_indexes, run_task
 from tats.extract.trackers import tracker_settings
@@ -59,7 +59,7 @@ def extract(
     tracks, tokens = feature_sets = describe_features(settings, checkpoint)
     plan = make_plan(files, feature_sets, source, share_of(source, execution.part), settings.tracker_dir)
     task = Task(files.address, feature_sets, settings, execution, checkpoint, plan.videos)
-    _check_space(files, task, plan, progress)
+    _check_space(files, task, plan.cached, progress)
 
     outcome = Outcome()
     try:
@@ -118,14 +118,14 @@ def describe_features(settings: Settings, checkpoint: Checkpoint) -> tuple[Featu
     return FeatureSet("tracks", tracks), FeatureSet("tokens", tokens, origin)
 
 
-def _check_space(files: Files, task: Task, plan: Plan, progress: bool) -> None:
+def _check_space(files: Files, task: Task, cached: int, progress: bool) -> None:
     settings, checkpoint = task.settings, task.checkpoint
     patches = (settings.image_size // checkpoint.patch_pixels) ** 2
     clip_bytes = {
         "tokens": settings.frames * (patches * (checkpoint.channels + 4) + 2 * checkpoint.channels),
         "tracks": settings.frames * settings.grid**2 * 30 + 20_000,  # Typical of real clips, after compression.
     }
-    needed = sum(clip_bytes[kind] for clips in plan.videos for clip in clips for kind in clip.generations)
+    needed = sum(clip_bytes[kind] for clips in task.videos for clip in clips for kind in clip.generations)
     free = files.free_bytes()
     if free is not None and needed > free:
         raise TatsError(
@@ -134,6 +134,6 @@ def _check_space(files: Files, task: Task, plan: Plan, progress: bool) -> None:
         )
     of_free = "" if free is None else f" of {size_text(free)} free"
     note(
-        f"{task.clip_count} clips to extract, {plan.cached} already cached; about {size_text(needed)}{of_free}.",
-        show=progress and bool(plan.videos),
+        f"{task.clip_count} clips to extract, {cached} already cached; about {size_text(needed)}{of_free}.",
+        show=progress and bool(task.videos),
     )

@@ -96,21 +96,12 @@ def still_wanted(
     for features in feature_sets:
         rows = index.aligned(index.read_table(Files(store), features.index, index.FEATURE_SCHEMA, merge=True), ids)
         written |= {(features.kind, row["id"]): row["generation"] for row in rows.to_pylist() if row["segment"]}
-    remaining = []
-    for clips in videos:
-        lacking = (
-            Wanted(
-                clip.source,
-                {
-                    kind: number
-                    for kind, number in clip.generations.items()
-                    if written.get((kind, clip.source.id), 0) < number
-                },
-            )
-            for clip in clips
-        )
-        remaining.append([clip for clip in lacking if clip.generations])
-    return [clips for clips in remaining if clips]
+    remaining: dict[str, list[Wanted]] = defaultdict(list)
+    for clip in (clip for clips in videos for clip in clips):
+        wanted = clip.generations.items()
+        if lacking := {kind: number for kind, number in wanted if written.get((kind, clip.source.id), 0) < number}:
+            remaining[clip.source.path].append(Wanted(clip.source, lacking))
+    return list(remaining.values())
 
 
 def _catalog_entry(clip: ClipSource, source: Source) -> dict[str, Any]:

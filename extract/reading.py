@@ -58,7 +58,6 @@ class _ClipReader:
         self._seeds = np.tile(seed_grid(settings.grid), (settings.frames - 1, 1))
         self._tracking: Tracking | None = None
         self._flow: FlowTracking | None = None
-        self._imported_from: Path | None = None
         if "tracks" in wanted.generations:
             kept_steps = np.searchsorted(sampling.tracked, sampling.path)
             birth_steps = np.searchsorted(sampling.tracked, sampling.sampled)[self._birth]
@@ -89,7 +88,12 @@ class _ClipReader:
         if self._pixels:
             arrays["tokens"] = {"frame_indices": sampled, "seconds": seconds[sampled]}
         if self._flow:
-            tracks = self._tracked(self._tracking) if self._tracking else self._imported()
+            if self._tracking:
+                tracks = self._tracked(self._tracking)
+            else:
+                file = tracks_file(str(self._settings.tracker_dir), self.wanted.source.id)
+                tracks = self._imported(file)
+                columns = columns | {"tracks_sha256": fingerprint.content_sha256(str(file))}
             tracked = seconds[self.sampling.tracked]
             step_seconds = np.diff(tracked, prepend=tracked[0])[
                 np.searchsorted(self.sampling.tracked, self.sampling.path)
@@ -102,8 +106,6 @@ class _ClipReader:
             "height": self._size[1],
             "frame_count": int(sampled[-1] - sampled[0] + 1),
         }
-        if self._imported_from:
-            columns = columns | {"tracks_sha256": fingerprint.content_sha256(str(self._imported_from))}
         return Reading(self.wanted, None, columns | size, arrays, np.stack(self._pixels) if self._pixels else None)
 
     def _tracked(self, tracking: Tracking) -> dict[str, np.ndarray]:
@@ -112,8 +114,7 @@ class _ClipReader:
         keep = distinct_tracks(xy[::stride], visible[::stride], self._birth, self._settings.grid)
         return self._arrays(xy[:, keep], visible[:, keep], self._birth[keep])
 
-    def _imported(self) -> dict[str, np.ndarray]:
-        file = self._imported_from = tracks_file(str(self._settings.tracker_dir), self.wanted.source.id)
+    def _imported(self, file: Path) -> dict[str, np.ndarray]:
         xy, visible, born = read_tracks(file, self.sampling.path)
         birth = np.searchsorted(self.sampling.sampled, born)
         keep = birth < self._settings.frames

@@ -1,6 +1,7 @@
 """Decodes a video in order and upright. Nothing here seeks or believes a header's frame count."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -65,7 +66,7 @@ class _CodedFrame:
         a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         sideways = abs(b) > abs(a)
         width, height = (None, None) if size is None else size[::-1] if sideways else size
-        scaler = self._scalers.setdefault(size, VideoReformatter())  # Reused: setting one up is slow.
+        scaler = self._scalers[size]  # Reused: setting one up is slow.
         method = "BILINEAR" if size is None or size[0] * size[1] > self._frame.width * self._frame.height else "AREA"
         pixels = scaler.reformat(self._frame, width, height, "rgb24", interpolation=method, threads=1).to_ndarray()
         # The display matrix sends (x, y) to (a x + c y, b x + d y): a turn, a mirror or both.
@@ -122,7 +123,7 @@ class VideoFile:
             stream.codec_context.thread_count = self._threads
             stream.codec_context.thread_type = "AUTO"
             step = 1 / float(stream.guessed_rate or FRAME_FOLDER_FPS)
-            scalers: dict[Size | None, VideoReformatter] = {}
+            scalers: dict[Size | None, VideoReformatter] = defaultdict(VideoReformatter)
             for number, frame in enumerate(container.decode(stream)):
                 check_size(frame.width, frame.height)
                 yield _CodedFrame(frame, number * step if frame.pts is None else frame.time, scalers)

@@ -55,11 +55,8 @@ def cached_examples(examples: Location, options: dict[str, Any], *, progress: bo
     store = open_store(folder, report.features)
     usable = [clip for clip in source.clips if clip.id in store]
     if lost := labels - {clip.label for clip in usable}:
-        first = next(
-            failure
-            for failure in report.failed
-            if failure["id"] in {clip.id for clip in source.clips if clip.label in lost}
-        )
+        of_lost = {clip.id for clip in source.clips if clip.label in lost}
+        first = next(failure for failure in report.failed if failure["id"] in of_lost)
         raise TatsError(
             f"No example of {some(sorted(map(str, lost)))} can be read ({first['id']}: {first['error']}). Replace it."
         )

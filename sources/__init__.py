@@ -8,14 +8,12 @@ from tats.sources.benchmarks import BENCHMARKS, read_benchmark
 from tats.sources.clips import ClipSource, Source, printable
 from tats.sources.folder import is_video_name, read_folder
 from tats.sources.listing import read_list
+from tats.store.layout import Location
 
 __all__ = ["ClipSource", "Source", "read_source"]
 
 
-_Path = str | os.PathLike[str]
-
-
-def read_source(source: _Path, root: _Path | None = None, lists: _Path | None = None) -> Source:
+def read_source(source: Location, root: Location | None = None, lists: Location | None = None) -> Source:
     """`source` is a folder, a CSV list, one video, or a benchmark whose videos are below `root`."""
     path = Path(source)
     if source in BENCHMARKS and (root or not path.exists()):

@@ -49,7 +49,7 @@ def numbered_frames(names: Iterable[str]) -> list[str]:
     return [match[0] for match in sorted(matches, key=lambda match: (match[1], int(match[2]), match[0]))]
 
 
-def find_videos(root: str, skipped: Counter[str] | None = None, above: tuple[str, ...] = ()) -> Iterator[str]:
+def find_videos(root: str, skipped: Counter[str], above: tuple[str, ...] = ()) -> Iterator[str]:
     """Paths below `root`, following links. Counts the other files' extensions in `skipped`."""
     real = os.path.realpath(root)
     if real in above:
@@ -62,8 +62,7 @@ def find_videos(root: str, skipped: Counter[str] | None = None, above: tuple[str
     if not videos and not folders and len(numbered_frames(names)) > 1:
         yield root
         return
-    if skipped is not None:
-        skipped.update(os.path.splitext(name)[1].lower() or name for name in names if not is_video_name(name))
+    skipped.update(os.path.splitext(name)[1].lower() or name for name in names if not is_video_name(name))
     yield from (os.path.join(root, name) for name in videos)
     for folder in folders:
         yield from find_videos(folder, skipped, (*above, real))

@@ -19,7 +19,7 @@ from tats.train.block import SpaceTimeBlock, class_head, initialise
 from tats.train.camera import ClipMotion, analyse_motion
 from tats.train.histograms import ELEVATIONS
 from tats.train.model import FewShotModel, TokenShape
-from tats.train.motion import HISTOGRAM_BINS, POINT_FEATURES, Motion, MovingTats, describe_motion
+from tats.train.motion import HISTOGRAM_BINS, POINT_FEATURES, Motion, MovingTats, describe_motion, motion_histograms
 from tats.train.moving_tokens import gather_moving
 from tats.train.selection import select_points
 from tats.train.settings import PointSettings
@@ -139,7 +139,7 @@ class DefaultModel(FewShotModel):
             "scene": batch.cls.mean(dim=1),
             "scene_change": batch.cls - batch.cls.mean(dim=1, keepdim=True),
             **{name: pooled @ self.actor.soften if self.trained else pooled for name, pooled in of_tokens.items()},
-            **motion.histograms,
+            **motion_histograms(batch, motion),
         }
         if self.trained:
             on_actor, centred = self.actor(tokens, batch.live), every_token - self.actor.mean

@@ -47,8 +47,7 @@ class MovingTats(Tats):
 
 @dataclass(frozen=True)
 class Motion:
-    histograms: dict[str, torch.Tensor]
-    """[B, bins] for each of HISTOGRAM_BINS."""
+    tracks: "_Region"
     shares: torch.Tensor
     """[B, T, N]: each point's share of its frame's motion. Hidden points count only where no others move."""
     elevations: torch.Tensor
@@ -109,14 +108,19 @@ def describe_motion(batch: MovingTats) -> Motion:
     shares = batch.salience[:, None] * (average @ active) * (batch.visible + 0.02 * batch.live)
     velocity = batch.moves / batch.step_seconds.clamp_min(1e-3)[..., None, None]
     tracks = _Region.of(batch.xy, velocity, batch.salience.sqrt()[:, None] * active * batch.seen)
-    flow = _Region.of(batch.flow_xy, batch.flow, batch.flow_weights.sqrt())
     moved = torch.einsum("ts,bsnc->btnc", near, batch.moves)
     return Motion(
-        histograms=_track_histograms(batch, tracks) | _flow_histograms(flow) | {"camera": _camera_histogram(batch)},
+        tracks=tracks,
         shares=shares / shares.sum(dim=2, keepdim=True).clamp_min(1e-30),
         elevations=elevation_bins(moved) * length(moved).sqrt()[..., None] * batch.live[..., None],
         points=_point_features(batch, tracks, average),
     )
+
+
+def motion_histograms(batch: MovingTats, motion: Motion) -> dict[str, torch.Tensor]:
+    """[B, bins] for each of HISTOGRAM_BINS. Only scoring needs them."""
+    flow = _Region.of(batch.flow_xy, batch.flow, batch.flow_weights.sqrt())
+    return _track_histograms(batch, motion.tracks) | _flow_histograms(flow) | {"camera": _camera_histogram(batch)}
 
 
 def _journeys(batch: MovingTats) -> tuple[torch.Tensor, torch.Tensor]:
