@@ -52,7 +52,7 @@ class Execution:
     stall_seconds: float = 120
     """A video whose decoder makes no progress for this long is recorded as failed."""
     segment_clips: int = 64
-    """Clips per commit, and so the most that a killed job has to redo."""
+    """Clips per commit. A killed job redoes about this many."""
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
