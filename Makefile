@@ -1,5 +1,6 @@
 # make demo | test | extract | train | eval | bench. Each installs what it needs into .venv first.
 #   make extract DATASET=ssv2_full [DATA_ROOT=...] [STORE=...] [ARGS="--backbone dinov2-small"]
+#   make extract DATASET=jhmdb STAD=1    also caches DETR's queries, in the same pass
 #   make train [DATASET=...] [RUN=...] [ARGS="--recipe paper"]
 
 PYTHON ?= python3
@@ -10,7 +11,7 @@ TATS := $(BIN)/tats
 DATA_ROOT ?= data/$(DATASET)
 STORE ?= $(if $(DATASET),stores/$(DATASET))
 RUN ?= $(if $(DATASET),runs/$(DATASET))
-BENCHMARKS := ssv2_full ssv2_small kinetics ucf101 hmdb51 finegym
+BENCHMARKS := ssv2_full ssv2_small kinetics ucf101 hmdb51 finegym jhmdb ucf101_24
 
 quoted = '$(subst ','\'',$(1))'
 home = $(if $(filter ~/%,$(firstword $(1))),"$$HOME"$(call quoted,$(subst ^~,,^$(1))),$(call quoted,$(1)))
@@ -47,7 +48,7 @@ test: lint
 
 extract: setup
 	$(if $(DATASET),,$(error Name the data set: make extract DATASET=NAME reads data/NAME, or DATA_ROOT if given))
-	$(TATS) extract $(if $(filter $(BENCHMARKS),$(DATASET)),$(DATASET) --root) $(call home,$(DATA_ROOT)) --store $(call home,$(STORE)) $(ARGS)
+	$(TATS) $(if $(filter-out 0,$(STAD)),stad extract --tokens,extract) $(if $(filter $(BENCHMARKS),$(DATASET)),$(DATASET) --root) $(call home,$(DATA_ROOT)) --store $(call home,$(STORE)) $(ARGS)
 
 train: setup
 	$(TATS) train $(call option,--store,$(STORE)) $(call option,--run,$(RUN)) $(ARGS)

@@ -1,83 +1,34 @@
 """The `tats` command: parse, call, print. Each command imports its own work, so that --help starts at once."""
 
 import dataclasses
-import json
 import signal
 import sys
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from tats import reports
-from tats.errors import TatsError
-
-Command = Callable[..., None]
-
-
-def combined(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
-
-
-def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
-    click.echo(json.dumps(result, default=dataclasses.asdict) if as_json else as_text(result))
-
-
-def parse_part(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
-    number, _, count = text.partition("/")
-    if not (number.isdecimal() and count.isdecimal()):
-        raise click.BadParameter(f"{text!r} is not I/N, as in 0/4.")
-    return int(number), int(count)
-
-
-def parse_axes(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]]:
-    axes: dict[str, list[str]] = {}
-    for text in texts:
-        key, _, values = text.partition("=")
-        if not values:
-            raise click.BadParameter(f"{text!r} is not KEY=A,B, as in points=32,64.")
-        axes.setdefault(key.strip(), []).extend(value.strip() for value in values.split(","))
-    return axes
-
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-device_option = click.option("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N.")
-root_option = click.option("--root", metavar="DIR", help="A benchmark's videos, or where a list's paths start.")
-lists_option = click.option("--lists", metavar="DIR", help="Local copies of a benchmark's split lists.")
-tracker_dir_option = click.option(
-    "--tracker-dir", metavar="DIR", help="The tracker's weights and code, or the .npz files."
-)
-by_group_option = click.option("--by-group", is_flag=True, help="No query meets a support clip of its own group.")
-trained_run_option = click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
-features_option = click.option(
-    "--features",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Pick among several feature sets, as in grid=9. Repeatable.",
-)
-episode_options = combined(
-    click.option("--store", metavar="DIR", show_default="the only store under stores/", help="The feature cache."),
-    click.option("--splits", metavar="CSV", show_default="from the source", help="Columns label,split."),
-    click.option("--way", type=int, show_default="5, or as many as there are", help="Classes in an episode."),
-    click.option("--shot", default=1, help="Support clips for each class."),
-    click.option("--seed", default=0, help="Fixes the episodes."),
-    features_option,
+from tats.commands.detection import stad
+from tats.commands.options import (
+    by_group_option,
     device_option,
+    episode_options,
+    extraction_options,
+    features_option,
+    finish_extraction,
+    json_option,
+    lists_option,
+    parse_axes,
+    point_options,
+    report_options,
+    root_option,
+    show,
+    tensorboard_option,
+    tracker_dir_option,
+    trained_run_option,
 )
-point_options = combined(
-    click.option("--points", type=int, show_default="the recipe's", help="Tracks per clip; 0 uses the patch grid."),
-    click.option(
-        "--selection",
-        show_default="the recipe's",
-        help="How tracks are chosen: motion, random, length or hod.",
-    ),
-    click.option("--seed-frames", show_default="all", help="all, or first for points born on the first frame."),
-)
+from tats.errors import TatsError
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -94,33 +45,11 @@ def commands() -> None:
 
 
 @commands.command()
-@click.argument("source")
-@click.option("--store", required=True, metavar="DIR", help="The cache to create or add to.")
-@root_option
-@lists_option
-@click.option("--backbone", default="dinov2-base", help="dinov2-small, -base, -large, a hub id or a folder.")
-@click.option("--tracker", default="flow", help="flow, cotracker2, cotracker3, tapir, npz or module:callable.")
-@tracker_dir_option
-@click.option("--decoder", default="pyav", help="pyav or decord.")
-@click.option("--frames", default=8, help="Frames sampled from each clip.")
-@click.option("--grid", default=16, help="Points are seeded on a GRID x GRID lattice.")
-@click.option("--image-size", default=224, help="The whole frame is resized to this square.")
-@click.option("--precision", default="auto", help="auto (16-bit where the device has it) or float32.")
-@device_option
-@click.option("--batch-size", type=int, show_default="16 on a GPU, 1 per CPU core", help="Clips per backbone call.")
-@click.option("--workers", type=int, help="Start a local Dask cluster of this size, one worker per GPU.")
-@click.option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster.")
-@click.option(
-    "--part", default="0/1", metavar="I/N", callback=parse_part, help="Do share I of N; count from 0 or from 1."
-)
-@click.option("--stall-seconds", default=120.0, help="Give up on a video that makes no progress for this long.")
-@click.option("--prune", is_flag=True, help="Retire the store's clips that SOURCE does not list.")
-@click.option("--strict", is_flag=True, help="Exit with 1 if any video fails.")
-@json_option
+@extraction_options
 def extract(strict: bool, as_json: bool, **options: Any) -> None:
     """Cache the tracks and tokens of SOURCE: a folder, a CSV list, a video or a benchmark.
 
-    The benchmarks are ssv2_full, ssv2_small, kinetics, ucf101, hmdb51 and finegym.
+    The benchmarks are ssv2_full, ssv2_small, kinetics, ucf101, hmdb51, finegym, jhmdb and ucf101_24.
     Running it again does only what is missing, changed or failed.
 
     \b
@@ -129,10 +58,7 @@ def extract(strict: bool, as_json: bool, **options: Any) -> None:
     """
     from tats.extract import extract
 
-    report = extract(**options, progress=True)
-    show(report, as_json, reports.extraction)
-    if report.failed and (strict or not report.videos):
-        sys.exit(1)
+    finish_extraction(extract(**options, progress=True), strict, as_json)
 
 
 @commands.command()
@@ -143,6 +69,7 @@ def extract(strict: bool, as_json: bool, **options: Any) -> None:
 @point_options
 @click.option("--reverse", is_flag=True, help="Also train on reversed clips; only if that keeps their class.")
 @click.option("--split-seed", default=0, help="Divides the classes when nothing else does.")
+@tensorboard_option
 @json_option
 def train(as_json: bool, **options: Any) -> None:
     """Train a few-shot model from a store. Running it again resumes.
@@ -165,17 +92,24 @@ def train(as_json: bool, **options: Any) -> None:
 @click.option("--episodes", default=10_000, help="How many to score.")
 @by_group_option
 @point_options
+@report_options
 @json_option
-def evaluate(as_json: bool, **options: Any) -> None:
+def evaluate(as_json: bool, report: str | None, baseline: str | None, **options: Any) -> None:
     """Measure few-shot accuracy.
 
     \b
     Example:
       tats eval --store stores/mine --run runs/mine --shot 5
     """
-    from tats.train import evaluate
+    if report or baseline:
+        from tats.viewer import report_evaluation
 
-    show(evaluate(**options, progress=True), as_json, reports.evaluation)
+        result = report_evaluation(report, baseline=baseline, **options, progress=True)
+    else:
+        from tats.train import evaluate
+
+        result = evaluate(**options, progress=True)
+    show(result, as_json, reports.evaluation)
 
 
 @commands.command()
@@ -248,6 +182,13 @@ def sweep(as_json: bool, **options: Any) -> None:
 @features_option
 @click.option("--verify", is_flag=True, help="Check every byte; exit with 1 if any is damaged.")
 @click.option("--repair", is_flag=True, help="Verify, and mark damaged clips for extraction to redo.")
+@click.option("--serve", is_flag=True, help="Browse the whole store in a web page, on loopback.")
+@click.option("--port", default=0, show_default="any free one", help="For --serve.")
+@click.option("--html", metavar="PATH", help="Write a page of some clips that opens from disk. ID may hold * and ?.")
+@click.option("--sample", default=40, metavar="N", help="How many clips --html takes, spread over the classes.")
+@click.option("--render", metavar="FILE", help="Draw the clip ID as a .png contact sheet, a .gif or an .mp4.")
+@click.option("--root", metavar="DIR", help="Where the videos are now, if they have moved.")
+@trained_run_option
 @json_option
 def inspect_store(
     store: str | None,
@@ -255,16 +196,42 @@ def inspect_store(
     features: tuple[str, ...],
     verify: bool,
     repair: bool,
+    serve: bool,
+    port: int,
+    html: str | None,
+    sample: int,
+    render: str | None,
     as_json: bool,
+    **view: Any,
 ) -> None:
-    """Summarise a store, or show the tracks of the clip ID.
+    """Summarise a store, browse it, or show the tracks of the clip ID.
 
     \b
     Example:
-      tats inspect-store stores/mine walk/001.mp4
+      tats inspect-store stores/mine --serve
+      tats inspect-store stores/mine walk/001.mp4 --render walk.gif
     """
     from tats.store import open_store, summarise_clip, summarise_store, verify_store
 
+    if sum(map(bool, (verify or repair, serve, html or render))) > 1:
+        raise TatsError("--verify, --serve and --html or --render are separate jobs. Give one at a time.")
+    if serve:
+        from tats.viewer import make_server
+
+        with make_server(store, port=port, features=features, **view) as server, suppress(KeyboardInterrupt):
+            show({"url": server.url(clip_id), "port": server.server_port}, as_json, reports.serving)
+            server.serve_forever()
+        return
+    if html or render:
+        from tats.viewer import render_clip, write_page
+
+        written = [str(render_clip(store, clip_id, render, features=features, **view))] if render else []
+        if html:
+            written.append(
+                str(write_page(store, html, ids=clip_id, sample=sample, features=features, **view, progress=True))
+            )
+        show(summarise_store(store, features) | {"written": written}, as_json, reports.written)
+        return
     if verify or repair:
         found = verify_store(store, repair=repair, progress=True)
         checks = {"ok": found.ok, "repaired": repair, **dataclasses.asdict(found)}
@@ -276,34 +243,7 @@ def inspect_store(
         show(summarise_store(store, features), as_json, reports.store)
 
 
-@commands.group()
-def stad() -> None:
-    """Action detection: who does what, when and where.
-
-    \b
-    Example:
-      tats stad score detections.csv --truth JHMDB-GT.pkl
-    """
-
-
-@stad.command()
-@click.argument("detections", metavar="DETECTIONS.csv")
-@click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl or a CSV of boxes.")
-@click.option("--split", default=1, help="Whose test videos to score, counted from 1.")
-@json_option
-def score(as_json: bool, **options: Any) -> None:
-    """Frame-mAP and video-mAP of detections, as given, by the ACT protocol.
-
-    The columns are video, frame (from 1), label, tube, score, x1, y1, x2, y2 (pixels).
-
-    \b
-    Example:
-      tats stad score detections.csv --truth JHMDB-GT.pkl --split 1
-    """
-    from tats.stad import score
-
-    scores = dataclasses.asdict(score(**options))
-    show(scores.pop("means") | scores, as_json, reports.detection_scores)
+commands.add_command(stad)
 
 
 @commands.command()
@@ -311,7 +251,7 @@ def score(as_json: bool, **options: Any) -> None:
 @device_option
 @json_option
 def demo(as_json: bool, **options: Any) -> None:
-    """Generate videos in FOLDER, then extract, train and evaluate.
+    """Generate videos in FOLDER, then extract, train, evaluate and detect.
 
     \b
     Example:

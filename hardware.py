@@ -40,6 +40,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def describe_arithmetic(device: torch.device, dtype: torch.dtype) -> str:
+    return f"{device.type} {str(dtype).removeprefix('torch.')}"
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     import torch
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tats.demo import Demo
     from tats.extract import Report
     from tats.predict import Prediction
+    from tats.stad.detection import Detections
+    from tats.stad.training import DetectorTraining
     from tats.study import Cell
     from tats.train import Evaluation, Training
 
@@ -126,7 +128,64 @@ def detection_scores(scores: Mapping[str, Any]) -> str:
         lines.append(f"Left out: {scores['tubes_outside_split']} tubes in videos that this split does not test.")
     if scores["classes_without_truth"]:
         lines.append(plain(f"Left out, with no test tube: {some(scores['classes_without_truth'], 100)}."))
-    return "\n".join(lines)
+    return "\n".join(lines + _uncovered(scores, "They count as missed", "Their last boxes count as missed"))
+
+
+def _uncovered(result: Mapping[str, Any], missing: str, short: str) -> list[str]:
+    problems = {
+        "missing_videos": f"annotated videos are not in the store, or failed. {missing}",
+        "short_videos": f"videos are shorter than their annotation. {short}",
+    }
+    return [
+        plain(f"{len(result[key])} {text}: {some(result[key], 3)}.")
+        for key, text in problems.items()
+        if result.get(key)
+    ]
+
+
+def detector_training(result: DetectorTraining) -> str:
+    unseen = [f"DETR finds nobody in {result.tubes_without_person} annotated tubes, which teach nothing."]
+    return "\n".join(
+        [
+            f"{'Already trained' if result.already_trained else 'Trained'}: the {result.recipe} detector, "
+            f"{len(result.labels)} classes, {result.videos} videos ({result.seconds:.0f} s).",
+            *_uncovered(vars(result), "They are left out", "They are used as far as they go"),
+            *(unseen if result.tubes_without_person else []),
+            f"Next: {command('stad', 'eval', '--store', result.store, '--run', result.run)}",
+        ]
+    )
+
+
+def detections(found: Detections) -> str:
+    rows = [
+        (
+            tube.video,
+            f"{tube.start:.2f}-{tube.end:.2f}",
+            tube.label,
+            f"{tube.score:.2f}",
+            "{:.0f},{:.0f} to {:.0f},{:.0f}".format(*tube.boxes[0]),
+        )
+        for tube in found.tubes
+    ]
+    nothing = [] if found.failed else ["No action found. A lower --min-score shows less likely ones."]
+    return "\n".join(
+        [
+            *(table([("video", "seconds", "label", "score", "first box"), *rows], indent="") if rows else nothing),
+            *(plain(f"{failure['video']} cannot be read: {failure['error']}") for failure in found.failed),
+            *([written(vars(found))] if found.written else []),
+        ]
+    )
+
+
+def written(result: Mapping[str, Any]) -> str:
+    return plain(f"Wrote {' and '.join(result['written'])}.")
+
+
+def serving(server: Mapping[str, Any]) -> str:
+    port = server["port"]
+    return (
+        f"Open {server['url']}\nFrom another computer, first: ssh -L {port}:127.0.0.1:{port} THIS_HOST\nCtrl-C stops."
+    )
 
 
 def store(summary: Mapping[str, Any]) -> str:
@@ -189,9 +248,11 @@ def demo(result: Demo) -> str:
         [
             "5-way 1-shot accuracy on actions never trained on (chance is 20%):",
             *table(rows),
+            "Detected in a new video of a walk and then star jumps, from two examples of four actions:",
+            *(f"  {line}" for line in detections(result.detections).splitlines()),
             f"The videos are in {result.videos}. Try next:",
             f"  {command('inspect-store', result.store)}",
-            f"  {command('inspect-store', result.store, 'wave/0.mp4')}",
+            f"  {command('inspect-store', result.store, '--html', Path(result.store).with_name('tracks.html'))}",
             f"  {command('predict', result.new_video, '--examples', result.videos, '--run', result.run)}",
         ]
     )

@@ -11,11 +11,12 @@ import numpy as np
 import psutil
 import torch
 
-from tats.demo.figures import draw_clip, write_video
+from tats.demo.figures import draw_clip
 from tats.extract import Settings
 from tats.extract.checkpoint import find_checkpoint
 from tats.extract.reading import Wanted, read_video
 from tats.extract.trackers import load_tracker
+from tats.pictures.files import write_video
 from tats.sources import read_source
 
 _SAMPLE_CLIPS = 40

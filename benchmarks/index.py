@@ -41,7 +41,7 @@ def index_speed(scratch: Path, clip_count: int) -> dict[str, float]:
     marks.append(time.perf_counter())
     opened = len(open_store(files.root).ids)
     marks.append(time.perf_counter())
-    cached = make_plan(files, sets, source, clips).cached
+    cached = clip_count - sum(map(len, make_plan(files, sets, source, clips).videos))
     marks.append(time.perf_counter())
     return {
         "clips": min(opened, cached),

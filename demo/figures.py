@@ -1,12 +1,13 @@
 """Generated clips of a jointed figure. Only motion tells the classes apart: all else about a clip is random."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
+
+from tats.pictures.files import write_video
 
 WIDTH, HEIGHT, FPS = 256, 192, 20
 Pair = tuple[float, float]
@@ -87,8 +88,8 @@ def _scenery(rng: np.random.Generator) -> np.ndarray:
     return np.asarray((sum(layers) + rng.uniform(130, 190, 3)).clip(0, 255), np.uint8)
 
 
-def draw_clip(action: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """uint8 RGB frames."""
+def draw_clip(action: str, rng: np.random.Generator, then: str | None = None) -> Iterator[np.ndarray]:
+    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again."""
     scenery = _scenery(rng)
     frame_count, cycles, start = int(rng.integers(32, 48)), rng.uniform(1.6, 2.6), rng.uniform(0, 2 * np.pi)
     body_pixels, facing = rng.uniform(0.4, 0.6) * HEIGHT, rng.choice([-1, 1])
@@ -101,29 +102,18 @@ def draw_clip(action: str, rng: np.random.Generator) -> Iterator[np.ndarray]:
     )
     colours = [shirt, skin, *[trousers] * 4, *[shirt, skin] * 2]
     widths = [0.13, 0.15, *[0.08] * 4, *[0.06] * 4]
-    for moment in np.linspace(-0.5, 0.5, frame_count):
-        pose = poses(start + 2 * np.pi * cycles * moment)[action]
+    moments = np.linspace(-0.5, 1.5, 2 * frame_count - 1) if then else np.linspace(-0.5, 0.5, frame_count)
+    for moment in moments:
+        now = poses(start + 2 * np.pi * cycles * moment)
+        pose = now[then if then and moment > 0.5 else action]
+        travel = cycles * (now[action].speed * min(moment, 0.5) + pose.speed * max(moment - 0.5, 0))
         shift = pan * moment
         frame = cv2.getRectSubPix(scenery, (WIDTH, HEIGHT), (WIDTH + shift[0], HEIGHT + shift[1]))
-        ends = (_bones(pose) + np.array([pose.speed * cycles * moment, 0])) * (facing, 1) * body_pixels + stand - shift
+        ends = (_bones(pose) + np.array([travel, 0])) * (facing, 1) * body_pixels + stand - shift
         for (first, second), colour, width in zip(ends, colours, widths, strict=True):
             a, b = (16 * first).astype(int).tolist(), (16 * second).astype(int).tolist()
             cv2.line(frame, a, b, colour.tolist(), round(width * body_pixels), cv2.LINE_AA, shift=4)
         yield frame
-
-
-def write_video(path: Path, frames: Iterable[np.ndarray], fps: float = FPS) -> None:
-    """H.264 in MP4. The file appears only when it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}")
-    with av.open(f"file:{partial}", "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=round(fps), options={"crf": "18", "preset": "veryfast"})
-        for number, rgb in enumerate(frames):
-            if number == 0:
-                stream.height, stream.width = rgb.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
-        container.mux(stream.encode())
-    partial.replace(path)
 
 
 def generate_videos(folder: Path, clips_per_class: int, seed: int = 0) -> None:
@@ -132,4 +122,4 @@ def generate_videos(folder: Path, clips_per_class: int, seed: int = 0) -> None:
         for number in range(clips_per_class):
             path = folder / action / f"{number}.mp4"
             if not path.exists():
-                write_video(path, draw_clip(action, np.random.default_rng((seed, action_number, number))))
+                write_video(path, draw_clip(action, np.random.default_rng((seed, action_number, number))), FPS)

@@ -1,19 +1,24 @@
-"""Generates videos, then extracts, trains and evaluates."""
+"""Generates videos, then extracts, trains, evaluates and detects."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tats.demo.figures import ACTIONS, draw_clip, generate_videos, write_video
+from tats.demo.figures import ACTIONS, FPS, draw_clip, generate_videos
 from tats.extract import extract
+from tats.pictures.files import write_video
 from tats.progress import note
+from tats.stad.detection import Detections, detect
+from tats.store.files import write_durably
 from tats.store.layout import Location
 from tats.train import Evaluation, evaluate, train
 
 BACKBONE = "dinov2-small"
 CLIPS_PER_CLASS = 8
 EPISODES = 200
+DETECTOR = "detr-resnet-50"
+_DETECTED_ACTIONS = ("bow", "star", "walk", "wave")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Demo:
     store: str
     run: str
     scores: dict[str, Evaluation]
+    detections: Detections
 
 
 def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress: bool = False) -> Demo:
@@ -35,5 +41,16 @@ def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress
     trained = evaluate(store, run, device=device)
     scores = {"no training": evaluate(store, split="test", device=device), "trained": trained}
     new = Path(folder) / "new.mp4"
-    write_video(new, draw_clip("wave", np.random.default_rng(1)))
-    return Demo(str(videos), str(new), str(store), str(run), scores)
+    write_video(new, draw_clip("wave", np.random.default_rng(1)), FPS)
+    return Demo(str(videos), str(new), str(store), str(run), scores, _detect(Path(folder), device, progress))
+
+
+def _detect(folder: Path, device: str, progress: bool) -> Detections:
+    video, examples = folder / "two-actions.mp4", folder / "examples.csv"
+    write_video(video, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
+    rows = (f"videos/{action}/{number}.mp4,{action}\n" for action in _DETECTED_ACTIONS for number in range(2))
+    write_durably(examples, "".join(["path,label\n", *rows]).encode())
+    drawn = folder / "detected.mp4"
+    return detect(
+        video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE, detector=DETECTOR, every=4
+    )

@@ -1,62 +1,98 @@
-"""Finds a backbone's files and identifies its weights, without importing torch."""
+"""Finds a model's files and identifies its weights, without importing torch."""
+
+from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tats.errors import TatsError, suggestion
 from tats.extract.fingerprint import content_sha256
 
+if TYPE_CHECKING:
+    import torch
+
 SHORT_NAMES = ("dinov2-small", "dinov2-base", "dinov2-large", "dinov2-giant")
 _FILES = ("config.json", "model.safetensors")
+Weights = Mapping[str, "torch.Tensor"]
+
+
+def below(weights: Weights, prefix: str) -> dict[str, torch.Tensor]:
+    return {key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)}
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class ModelFolder:
     name: str
     folder: str
     revision: str | None
     sha256: str
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads(Path(self.folder, _FILES[0]).read_bytes()))
+
+    def load_weights(self) -> dict[str, torch.Tensor]:
+        from safetensors import SafetensorError
+        from safetensors.torch import load_file
+
+        try:
+            stored = load_file(Path(self.folder, _FILES[1]))
+        except SafetensorError as error:
+            raise TatsError(f"Cannot load the model in {self.folder}: {error}. Fetch it again.") from error
+        return {key: value.float() for key, value in stored.items()}
+
+
+@dataclass(frozen=True)
+class Checkpoint(ModelFolder):
     channels: int
     patch_pixels: int
 
 
 def find_checkpoint(name: str) -> Checkpoint:
+    found = find_model("backbone", name, SHORT_NAMES)
+    config = found.config
+    if (kind := config["model_type"]) not in ("dinov2", "dinov2_with_registers"):
+        raise TatsError(f"The backbone {found.name} is a {kind} model; choose a DINOv2 one, such as dinov2-base.")
+    if config.get("hidden_act", "gelu") != "gelu":
+        raise TatsError(f"The backbone {found.name} uses {config['hidden_act']}, and DINOv2 uses gelu. Choose another.")
+    return Checkpoint(**vars(found), channels=config["hidden_size"], patch_pixels=config["patch_size"])
+
+
+def find_model(role: str, name: str, short_names: Sequence[str]) -> ModelFolder:
     """`name` is a short name, a Hugging Face id or a folder. Only safetensors load: pickles can run code."""
-    local = name not in SHORT_NAMES and Path(name).is_dir()
+    local = name not in short_names and Path(name).is_dir()
     if local:
         name = str(folder := Path(name).absolute())
     else:
         short = name.removeprefix("facebook/")
-        name = short if short in SHORT_NAMES else name
-        folder = _hub_folder(name)
+        name = short if short in short_names else name
+        folder = _hub_folder(role, name, short_names)
     if not _is_whole(folder):
-        raise TatsError(f"The backbone {name} needs {' and '.join(_FILES)}, as save_pretrained writes them.")
+        raise TatsError(f"The {role} {name} needs {' and '.join(_FILES)}, as save_pretrained writes them.")
+    found = ModelFolder(name, str(folder), None if local else folder.name, content_sha256(str(folder / _FILES[1])))
     try:
-        config = json.loads((folder / "config.json").read_bytes())
-        kind = config["model_type"]
+        found.config["model_type"]
     except (ValueError, KeyError, TypeError) as error:
-        raise TatsError(f"{folder / 'config.json'} is not a model's configuration. Fetch it again.") from error
-    if kind not in ("dinov2", "dinov2_with_registers"):
-        raise TatsError(f"The backbone {name} is a {kind} model; choose a DINOv2 one, such as dinov2-base.")
-    weights = content_sha256(str(folder / "model.safetensors"))
-    revision = None if local else folder.name
-    return Checkpoint(name, str(folder), revision, weights, config["hidden_size"], config["patch_size"])
+        raise TatsError(f"{folder / _FILES[0]} is not a model's configuration. Fetch it again.") from error
+    return found
 
 
 def _is_whole(folder: Path) -> bool:
     return all((folder / file).is_file() for file in _FILES)
 
 
-def _hub_folder(name: str) -> Path:
-    if name not in SHORT_NAMES and (name.count("/") != 1 or name.startswith(("/", "."))):
+def _hub_folder(role: str, name: str, short_names: Sequence[str]) -> Path:
+    if name not in short_names and (name.count("/") != 1 or name.startswith(("/", "."))):
         raise TatsError(
-            f"--backbone is {name!r}, which is no folder, no Hugging Face id (owner/name) and none of "
-            f"{', '.join(SHORT_NAMES)}.{suggestion(name, SHORT_NAMES)}"
+            f"--{role} is {name!r}, which is no folder, no Hugging Face id (owner/name) and none of "
+            f"{', '.join(short_names)}.{suggestion(name, short_names)}"
         )
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    repository = f"facebook/{name}" if name in SHORT_NAMES else name
+    repository = f"facebook/{name}" if name in short_names else name
     try:
         # The cache comes first, so that compute nodes need no network and a job keeps one revision.
         cached = try_to_load_from_cache(repository, "config.json")
@@ -65,6 +101,6 @@ def _hub_folder(name: str) -> Path:
         return Path(snapshot_download(repository, allow_patterns=list(_FILES)))
     except Exception as error:
         raise TatsError(
-            f"Cannot download the backbone {repository} ({type(error).__name__}). Check the name and the "
-            "network, or give --backbone a folder that holds it."
+            f"Cannot download the {role} {repository} ({type(error).__name__}). Check the name and the "
+            f"network, or give --{role} a folder that holds it."
         ) from error

@@ -36,3 +36,16 @@ def content_sha256(path: str, alive: Callable[[], None] = lambda: None) -> str:
                 digest.update(block)
                 alive()
     return digest.hexdigest()
+
+
+def is_unchanged(
+    path: str,
+    size_bytes: int,
+    mtime_ns: int,
+    sha256: str,
+    measure: Callable[[str], tuple[int, int]] = size_and_time,
+    digest: Callable[[str], str] = content_sha256,
+) -> bool:
+    """A copy has a new time but the same bytes. `measure` and `digest` may be caching versions."""
+    size_now, mtime_now = measure(path)
+    return size_now == size_bytes and (mtime_now == mtime_ns or digest(path) == sha256)

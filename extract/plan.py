@@ -27,7 +27,6 @@ _COMPARED = ("id", "generation", "error", "source_bytes", "source_mtime_ns", "so
 @dataclass(frozen=True)
 class Plan:
     videos: list[list[Wanted]]
-    cached: int
     catalog_rows: list[Row]
 
 
@@ -43,7 +42,10 @@ def make_plan(
     source: Source,
     clips: Sequence[ClipSource],
     tracks_folder: str | None = None,
+    windows: Mapping[str, Sequence[ClipSource]] | None = None,
+    whole_kinds: Sequence[str] = (),
 ) -> Plan:
+    """A clip that has `windows` gets only `whole_kinds` itself; they get every kind."""
     catalog = index.rows_by_id(index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA))
     stored = {
         features.kind: index.rows_by_id(index.read_table(files, features.index, index.FEATURE_SCHEMA).select(_COMPARED))
@@ -52,30 +54,30 @@ def make_plan(
     size_and_time = lru_cache(maxsize=1024)(fingerprint.size_and_time)
     content_sha256 = lru_cache(maxsize=1024)(fingerprint.content_sha256)
 
-    def is_current(kind: str, row: Row | None, path: str) -> bool:
+    def is_current(kind: str, row: Row | None, clip: ClipSource) -> bool:
         if row is None or row["error"] is not None:
             return False
         try:
             if kind == "tracks" and row["tracks_sha256"] and tracks_folder:
-                imported = tracks_file(tracks_folder, row["id"])
+                imported = tracks_file(tracks_folder, clip.whole_id)
                 if imported.exists() and content_sha256(str(imported)) != row["tracks_sha256"]:
                     return False
-            size_bytes, mtime_ns = size_and_time(path)
-            # A copy has a new time but the same bytes, and is not extracted again.
-            return size_bytes == row["source_bytes"] and (
-                mtime_ns == row["source_mtime_ns"] or content_sha256(path) == row["source_sha256"]
-            )
+            known = row["source_bytes"], row["source_mtime_ns"], row["source_sha256"]
+            return fingerprint.is_unchanged(clip.path, *known, size_and_time, content_sha256)
         except (VideoError, OSError):
             return True  # The video is gone, but its features are still good.
 
     videos: dict[str, list[Wanted]] = defaultdict(list)
     catalog_rows: list[Row] = []
-    for clip in clips:
-        rows = {kind: table.get(clip.id) for kind, table in stored.items()}
+    parts = [window for clip in clips for window in (windows or {}).get(clip.id, ())]
+    for clip in (*clips, *parts):
+        rows = {
+            kind: table.get(clip.id)
+            for kind, table in stored.items()
+            if kind in whole_kinds or clip.id not in (windows or {})
+        }
         generations = {
-            kind: row["generation"] + 1 if row else 1
-            for kind, row in rows.items()
-            if not is_current(kind, row, clip.path)
+            kind: row["generation"] + 1 if row else 1 for kind, row in rows.items() if not is_current(kind, row, clip)
         }
         if generations:
             videos[clip.path].append(Wanted(clip, generations))
@@ -84,7 +86,19 @@ def make_plan(
             if listed and not listed["retired"]:
                 _refuse_another_video(files, listed, entry)
             catalog_rows.append(entry | {"generation": listed["generation"] + 1 if listed else 1})
-    return Plan(list(videos.values()), len(clips) - sum(len(wanted) for wanted in videos.values()), catalog_rows)
+    if windows is not None:
+        # A video that was replaced by one of another length leaves windows that no longer exist.
+        cut, current = {clip.id for clip in clips if os.path.exists(clip.path)}, {window.id for window in parts}
+        catalog_rows += [
+            _retired(row)
+            for row in catalog.values()
+            if row["window_of"] in cut and not row["retired"] and row["id"] not in current
+        ]
+    return Plan(list(videos.values()), catalog_rows)
+
+
+def _retired(row: Row) -> Row:
+    return {**row, "retired": True, "generation": row["generation"] + 1}
 
 
 def still_wanted(
@@ -116,6 +130,7 @@ def _catalog_entry(clip: ClipSource, source: Source) -> dict[str, Any]:
         "split": clip.split,
         "group": clip.group,
         "retired": False,
+        "window_of": clip.window_of,
     }
 
 
@@ -144,19 +159,22 @@ def retire_unlisted(files: Files, features: FeatureSet, source: Source, *, prune
     """
     catalog = index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA, merge=True)
     ids = pa.array([clip.id for clip in source.clips])
-    unlisted = catalog.filter(pc.invert(pc.or_(catalog["retired"], pc.is_in(catalog["id"], ids)))).to_pylist()
+    wholes = catalog.filter(catalog["window_of"].is_null())  # Windows come and go with their clip.
+    unlisted = wholes.filter(pc.invert(pc.or_(wholes["retired"], pc.is_in(wholes["id"], ids)))).to_pylist()
     if not unlisted:
         return 0, 0
-    rows = index.read_table(files, features.index, index.FEATURE_SCHEMA)
-    content = dict(zip(rows["id"].to_pylist(), rows["source_sha256"].to_pylist(), strict=True))
+    live = catalog.filter(pc.invert(catalog["retired"])).select(["id", "window_of"]).to_pylist()
+    whole_id = {row["id"]: row["window_of"] or row["id"] for row in live}
+    rows = index.read_table(files, features.index, index.FEATURE_SCHEMA).select(["id", "source_sha256"]).drop_null()
+    content = {whole_id.get(row["id"]): row["source_sha256"] for row in rows.to_pylist()}
     listed_content = {content.get(clip.id) for clip in source.clips} - {None}
-    extracted = _ids_with_features(files)
+    extracted = set(map(whole_id.get, _ids_with_features(files)))
     retired, kept = [], 0
     for row in unlisted:
         ours, exists = row["source"] == source.name, os.path.exists(row["path"])
         moved = not exists and content.get(row["id"]) in listed_content
         if prune or moved or (ours and (exists or row["id"] not in extracted)):
-            retired.append(row | {"retired": True, "generation": row["generation"] + 1})
+            retired.append(_retired(row))
         else:
             kept += ours
     index.write_part(files, layout.CATALOG, index.CATALOG_SCHEMA, retired)

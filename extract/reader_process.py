@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import cv2
 
 from tats.errors import TatsError, VideoError
+from tats.extract.key_frames import KeyFrames
 from tats.extract.reading import Reading, Wanted, read_video
 from tats.extract.settings import Execution, Settings
 from tats.extract.trackers import load_tracker
@@ -29,6 +30,7 @@ class ReaderSetup:
     settings: Settings
     execution: Execution
     threads: int
+    key_frames: KeyFrames | None = None
 
 
 class ReaderProcess:
@@ -122,7 +124,7 @@ def serve() -> None:
             clips = pickle.load(sys.stdin.buffer)
             watchdog.alive()
             try:
-                for reading in read_video(clips, setup.settings, tracker, setup.threads, watchdog):
+                for reading in read_video(clips, setup.settings, tracker, setup.threads, watchdog, setup.key_frames):
                     send(reading)
                     watchdog.alive()
                 send(None)

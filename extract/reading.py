@@ -14,6 +14,7 @@ from tats.extract import fingerprint
 from tats.extract.decord_video import DecordFile
 from tats.extract.flow import CANVAS, FlowTracking
 from tats.extract.imported import read_tracks, tracks_file
+from tats.extract.key_frames import KeyFrames
 from tats.extract.points import distinct_tracks, seed_grid
 from tats.extract.sampling import Sampling, sample_clip
 from tats.extract.settings import Settings
@@ -34,6 +35,11 @@ class Wanted:
     source: ClipSource
     generations: dict[str, int]
 
+    @property
+    def frame_kinds(self) -> set[str]:
+        """The wanted kinds that a frame stage makes."""
+        return self.generations.keys() - {"tracks", "tokens"}
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -44,15 +50,22 @@ class Reading:
     """By kind. The backbone adds the tokens."""
     pixels: np.ndarray | None = None
     """uint8 RGB [T, side, side, 3], where tokens are wanted."""
+    key_pixels: np.ndarray | None = None
+    """uint8 RGB [F, H, W, 3], where a frame stage's features are wanted."""
 
 
 class _ClipReader:
     """Takes what one clip needs from the frames as they go by."""
 
-    def __init__(self, wanted: Wanted, sampling: Sampling, settings: Settings, tracker: Tracker) -> None:
+    def __init__(
+        self, wanted: Wanted, sampling: Sampling, settings: Settings, tracker: Tracker, key_frames: KeyFrames | None
+    ) -> None:
         self.wanted, self.sampling, self._settings, self._canvas = wanted, sampling, settings, tracker.canvas
         self._size: Size = (0, 0)
         self._pixels: list[np.ndarray] = []
+        self._key_frames = key_frames if wanted.frame_kinds else None
+        self._keys = self._key_frames.numbers(*sampling.sampled[[0, -1]]) if self._key_frames else np.zeros(0, int)
+        self._key_pixels: list[np.ndarray] = []
         self._next_step = 0
         self._birth = np.repeat(np.arange(settings.frames - 1), settings.grid**2)
         self._seeds = np.tile(seed_grid(settings.grid), (settings.frames - 1, 1))
@@ -68,14 +81,16 @@ class _ClipReader:
             self._flow = built_in or FlowTracking(queries[:0], kept_steps)
 
     def take(self, number: int, frame: Frame) -> None:
-        if number != self.sampling.tracked[self._next_step]:
-            return
         repeats = int((self.sampling.sampled == number).sum()) if "tokens" in self.wanted.generations else 0
         if repeats or self._next_step == 0:
             rgb = frame.rgb()
             if self._next_step == 0:
                 self._size = (rgb.shape[1], rgb.shape[0])
             self._pixels += [resized(rgb, (self._settings.image_size,) * 2)] * repeats
+        if self._key_frames and number == self._keys[len(self._key_pixels)]:
+            self._key_pixels.append(frame.rgb(self._key_frames.size_for(self._size)))
+        if number != self.sampling.tracked[self._next_step]:
+            return
         if self._flow:
             self._flow.push(frame.rgb(CANVAS))
         if self._tracking and self._tracking is not self._flow:
@@ -87,11 +102,14 @@ class _ClipReader:
         arrays = {}
         if self._pixels:
             arrays["tokens"] = {"frame_indices": sampled, "seconds": seconds[sampled]}
+        arrays |= {
+            kind: {"frame_indices": self._keys, "seconds": seconds[self._keys]} for kind in self.wanted.frame_kinds
+        }
         if self._flow:
             if self._tracking:
                 tracks = self._tracked(self._tracking)
             else:
-                file = tracks_file(str(self._settings.tracker_dir), self.wanted.source.id)
+                file = tracks_file(str(self._settings.tracker_dir), self.wanted.source.whole_id)
                 tracks = self._imported(file)
                 columns = columns | {"tracks_sha256": fingerprint.content_sha256(str(file))}
             tracked = seconds[self.sampling.tracked]
@@ -106,7 +124,8 @@ class _ClipReader:
             "height": self._size[1],
             "frame_count": int(sampled[-1] - sampled[0] + 1),
         }
-        return Reading(self.wanted, None, columns | size, arrays, np.stack(self._pixels) if self._pixels else None)
+        pixels = (np.stack(frames) if frames else None for frames in (self._pixels, self._key_pixels))
+        return Reading(self.wanted, None, columns | size, arrays, *pixels)
 
     def _tracked(self, tracking: Tracking) -> dict[str, np.ndarray]:
         xy, visible = tracking.result()
@@ -137,7 +156,12 @@ class _ClipReader:
 
 
 def read_video(
-    clips: Sequence[Wanted], settings: Settings, tracker: Tracker, threads: int = 1, watchdog: Watchdog = NO_WATCHDOG
+    clips: Sequence[Wanted],
+    settings: Settings,
+    tracker: Tracker,
+    threads: int = 1,
+    watchdog: Watchdog = NO_WATCHDOG,
+    key_frames: KeyFrames | None = None,
 ) -> Iterator[Reading]:
     """Reads clips that share one path. Raises VideoError if the video is bad."""
     path = clips[0].source.path
@@ -169,7 +193,7 @@ def read_video(
             watchdog.alive()
             seen.append(frame.seconds)
             while waiting and waiting[0][1].tracked[0] == number:
-                active.append(_ClipReader(*waiting.popleft(), settings, tracker))
+                active.append(_ClipReader(*waiting.popleft(), settings, tracker, key_frames))
             for reader in list(active):
                 reader.take(number, frame)
                 if number == reader.sampling.tracked[-1]:

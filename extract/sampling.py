@@ -27,6 +27,13 @@ class Sampling:
         return (len(self.path) - 1) // (len(self.sampled) - 1)
 
 
+def frame_range(seconds: np.ndarray, start_seconds: float | None, end_seconds: float | None) -> tuple[int, int]:
+    """(first, stop) of the frames with start <= time < end. `seconds` has the time of every frame."""
+    rounding = 1e-6
+    first = int(np.searchsorted(seconds, (start_seconds or 0) - rounding))
+    return first, len(seconds) if end_seconds is None else int(np.searchsorted(seconds, end_seconds - rounding))
+
+
 def sample_clip(
     seconds: np.ndarray,
     start_seconds: float | None,
@@ -34,10 +41,7 @@ def sample_clip(
     frames: int,
     most_tracked: int | None,
 ) -> Sampling:
-    """`seconds` has the time of every frame. A window takes the frames with start <= time < end."""
-    rounding = 1e-6
-    first = int(np.searchsorted(seconds, (start_seconds or 0) - rounding))
-    stop = len(seconds) if end_seconds is None else int(np.searchsorted(seconds, end_seconds - rounding))
+    first, stop = frame_range(seconds, start_seconds, end_seconds)
     if first == len(seconds):
         raise VideoError(f"the window starts at {start_seconds:g} s, after the last frame at {seconds[-1]:.2f} s")
     if stop <= first:

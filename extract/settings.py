@@ -3,8 +3,10 @@
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import Any
 
 from tats.errors import TatsError, require_choice, require_range
+from tats.store.layout import FeatureSet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,12 @@ class Settings:
         if self.tracker_dir is not None:  # Readers and workers may start elsewhere.
             object.__setattr__(self, "tracker_dir", os.path.abspath(self.tracker_dir))
         require_choice("--precision", self.precision, ("auto", "float32"))
+
+
+def settings_of(tracks: FeatureSet, tokens: FeatureSet) -> dict[str, Any]:
+    """The fields of Settings that give these sets again, but for `tracker_dir`."""
+    facts = tracks.facts | tokens.facts
+    return {name: facts[name] for name in Settings.__dataclass_fields__ if name in facts and name != "tracker_dir"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,13 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tats.extract.checkpoint import Checkpoint
+from tats.extract.key_frames import FrameModel, FrameStage
 from tats.extract.reader_process import ReaderProcess, ReaderSetup
 from tats.extract.reading import Reading, Wanted
 from tats.extract.settings import Execution, Settings
@@ -26,6 +27,7 @@ from tats.store import index
 from tats.store.files import Files
 from tats.store.layout import FeatureSet
 from tats.store.segment import Entry, commit
+from tats.store.statistics import track_statistics
 
 if TYPE_CHECKING:
     from tats.extract.backbone import Backbone
@@ -34,6 +36,8 @@ _GPU_BATCH_CLIPS = 16
 _MERGE_EVERY_CLIPS = 32_768
 _MOST_READERS = 32
 _MOST_CPU_EMBEDDERS = 8
+_MOST_WAITING_WINDOWS = 4
+"""A window's key frames can take 100 MB."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,11 @@ class Task:
     feature_sets: tuple[FeatureSet, ...]
     settings: Settings
     execution: Execution
-    checkpoint: Checkpoint
+    checkpoint: Checkpoint | None
+    """None where no tokens are wanted."""
     videos: Sequence[Sequence[Wanted]]
     """The wanted clips, grouped by the video that they are cut from."""
+    frame_stage: FrameStage | None = None
     workers_on_host: int = 1
 
     @property
@@ -101,7 +107,9 @@ def write_readings(task: Task, readings: Sequence[Reading]) -> Outcome:
                 if clip_id in failed:
                     entries.append(Entry(key | {"error": failed[clip_id]}))
                 else:
-                    entries.append(Entry(key | reading.columns, reading.arrays[features.kind]))
+                    arrays = reading.arrays[features.kind]
+                    statistics = track_statistics(arrays) if features.kind == "tracks" else {}
+                    entries.append(Entry(key | reading.columns | statistics, arrays))
         written_bytes += commit(Files(task.store), features, entries)
     return Outcome(len(readings) - len(failed), written_bytes, failed)
 
@@ -117,7 +125,8 @@ class _Pipeline:
         self._videos: queue.SimpleQueue[Sequence[Wanted]] = queue.SimpleQueue()
         for clips in task.videos:
             self._videos.put(clips)
-        self._read: queue.Queue[Reading] = queue.Queue(maxsize=max(64, 2 * (task.execution.batch_size or 0)))
+        waiting = _MOST_WAITING_WINDOWS if task.frame_stage else max(64, 2 * (task.execution.batch_size or 0))
+        self._read: queue.Queue[Reading] = queue.Queue(maxsize=waiting)
         self._finished: queue.Queue[Reading] = queue.Queue(maxsize=max(64, task.execution.segment_clips))
         self._stopping = threading.Event()
         self._errors: list[BaseException] = []
@@ -131,32 +140,36 @@ class _Pipeline:
         threads = min(self._cores // count, 4)
         if holds_a_model(task.settings.tracker):
             count, threads = 1, self._cores  # Each reader would load its own copy onto the device.
-        setup = ReaderSetup(task.settings, task.execution, threads)
+        setup = ReaderSetup(
+            task.settings, task.execution, threads, task.frame_stage.key_frames if task.frame_stage else None
+        )
         self._readers = [ReaderProcess(setup) for _ in range(count)]
         for reader in self._readers:
             self._spawn(self._read_videos, reader)
         # The readers are already at work while torch and the model load.
-        if any("tokens" in clip.generations for clips in task.videos for clip in clips):
-            self._start_embedders()
+        if kinds := {kind for clips in task.videos for clip in clips for kind in clip.generations} - {"tracks"}:
+            self._start_embedders(kinds)
 
-    def _start_embedders(self) -> None:
+    def _start_embedders(self, kinds: set[str]) -> None:
         import torch
 
         from tats.extract.backbone import load_backbone
 
-        task = self._task
-        backbone = load_backbone(task.checkpoint, pick_device(task.execution.device), task.settings.precision)
-        if backbone.device.type == "cpu":
+        task, device = self._task, pick_device(self._task.execution.device)
+        checkpoint = task.checkpoint if "tokens" in kinds else None
+        backbone = load_backbone(checkpoint, device, task.settings.precision) if checkpoint else None
+        frame_model = task.frame_stage.load(device) if task.frame_stage and kinds != {"tokens"} else None
+        if device.type == "cpu":
             # A clip to each core beats all cores on one clip: no core waits for one that a reader is using.
             count, batch_clips = min(self._cores, task.clip_count, _MOST_CPU_EMBEDDERS), 1
         else:
             # With two, one fills its batch while the GPU works on the other's. MPS is not thread-safe.
-            count, batch_clips = 2 if backbone.device.type == "cuda" else 1, _GPU_BATCH_CLIPS
+            count, batch_clips = 2 if device.type == "cuda" else 1, _GPU_BATCH_CLIPS
         threads_before = torch.get_num_threads()
         self._restore_threads = lambda: torch.set_num_threads(threads_before)
-        torch.set_num_threads(max(1, self._cores // count) if backbone.device.type == "cpu" else 1)
+        torch.set_num_threads(max(1, self._cores // count) if device.type == "cpu" else 1)
         for _ in range(count):
-            self._spawn(self._embed, backbone, task.execution.batch_size or batch_clips)
+            self._spawn(self._embed, backbone, frame_model, task.execution.batch_size or batch_clips)
 
     def next_finished(self) -> Reading:
         try:
@@ -203,20 +216,33 @@ class _Pipeline:
             with suppress(queue.Empty):
                 while True:
                     for reading in reader.read(self._videos.get_nowait()):
-                        self._put(self._finished if reading.pixels is None else self._read, reading)
+                        done = reading.pixels is None and reading.key_pixels is None
+                        self._put(self._finished if done else self._read, reading)
         finally:
             reader.close()
 
-    def _embed(self, backbone: Backbone, batch_clips: int) -> None:
+    def _embed(self, backbone: Backbone | None, frame_model: FrameModel | None, batch_clips: int) -> None:
         while True:
             batch = [self._get(self._read)]
             with suppress(queue.Empty):
                 while len(batch) < batch_clips:
                     batch.append(self._read.get_nowait())
-            embedded = backbone.embed([reading.pixels for reading in batch if reading.pixels is not None])
-            for reading, tokens in zip(batch, embedded, strict=True):
-                reading.arrays["tokens"] |= tokens
-                reading.columns["made_with"] += f", {backbone.describe()}"
-                finite = np.isfinite(tokens["scale"]).all() and np.isfinite(tokens["cls"]).all()
-                error = None if finite else "the backbone's output is not finite; try --precision float32"
-                self._put(self._finished, replace(reading, pixels=None, error=error))
+            sampled = [reading.pixels for reading in batch if reading.pixels is not None]
+            tokens = iter(backbone.embed(sampled) if backbone and sampled else ())
+            for reading in batch:
+                made: dict[str, dict[str, np.ndarray]] = {}
+                if backbone and reading.pixels is not None:
+                    made, model = {"tokens": next(tokens)}, backbone.describe()
+                if frame_model and reading.key_pixels is not None:
+                    made, model = made | frame_model.run(reading.key_pixels), frame_model.describe()
+                self._put(self._finished, _completed(reading, made, model))
+
+
+def _completed(reading: Reading, made: dict[str, dict[str, np.ndarray]], model: str) -> Reading:
+    floats = (array for arrays in made.values() for array in arrays.values() if array.dtype.kind == "f")
+    if not all(np.isfinite(array).all() for array in floats):
+        return Reading(reading.wanted, "the model's output is not finite; try --precision float32")
+    arrays = {kind: read | made.get(kind, {}) for kind, read in reading.arrays.items()}
+    return Reading(
+        reading.wanted, None, reading.columns | {"made_with": f"{reading.columns['made_with']}, {model}"}, arrays
+    )

@@ -3,43 +3,43 @@
 import hashlib
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tats.errors import TatsError, VideoError, require_range, some
-from tats.extract import extract
-from tats.extract.fingerprint import size_and_time
-from tats.extract.video import open_video
+from tats.errors import TatsError, require_range, some
+from tats.extract import Report, extract
+from tats.extract.settings import settings_of
+from tats.extract.windows import frame_seconds
 from tats.progress import note
 from tats.sources import ClipSource, Source, read_source
 from tats.sources.clips import printable, window_id
-from tats.store import Store, open_store
+from tats.store import FeatureSet, Store, open_store
 from tats.store.layout import Location
-from tats.train.run import RunSettings
 from tats.user_cache import cache_folder
 
 MOST_WINDOWS = 50_000
 MOST_OVERLAPPING = 32
 
 
-def extraction_options(settings: RunSettings | None, backbone: str | None, tracker: str | None) -> dict[str, Any]:
-    """A run needs the very features that it was trained on."""
-    given = {name: value for name, value in (("backbone", backbone), ("tracker", tracker)) if value}
-    if settings is None:
-        return given
-    facts = settings.tracks.facts | settings.tokens.facts
-    if ":" in facts["tracker"] and tracker is None:
+def extraction_options(
+    pair: tuple[FeatureSet, FeatureSet] | None, backbone: str | None, tracker: str | None
+) -> dict[str, Any]:
+    """A run needs the very tracks and tokens that it was trained on."""
+    trained = settings_of(*pair) if pair else {}
+    if ":" in trained.get("tracker", "") and tracker is None:
         # A run may be someone else's, and reading one must not import code that it names.
         raise TatsError(
-            f"The run was trained with the tracker {facts['tracker']!r}. To run that code, name it with --tracker."
+            f"The run was trained with the tracker {trained['tracker']!r}. To run that code, name it with --tracker."
         )
-    names = ("backbone", "tracker", "decoder", "frames", "grid", "image_size", "precision")
-    return {name: facts[name] for name in names if name in facts} | given
+    return trained | {name: value for name, value in (("backbone", backbone), ("tracker", tracker)) if value}
 
 
-def cached_examples(examples: Location, options: dict[str, Any], *, progress: bool) -> tuple[Store, list[ClipSource]]:
-    """The examples' store, which outlives the call, and those examples that could be read."""
+def cached_examples(
+    examples: Location, kind: str, extract_into: Callable[[Source, Path], Report], *, progress: bool
+) -> tuple[Report, list[ClipSource]]:
+    """Extracts the examples into a store that outlives the call, and lists those that could be read."""
     source = read_source(examples)
     if unlabelled := [clip.id for clip in source.clips if clip.label is None]:
         raise TatsError(
@@ -48,19 +48,18 @@ def cached_examples(examples: Location, options: dict[str, Any], *, progress: bo
     labels = {clip.label for clip in source.clips}
     if len(labels) < 2:
         raise TatsError(f"{examples} has only the class {some(labels)}. Add a folder of examples for another action.")
-    folder = cache_folder() / "examples" / hashlib.sha256(source.name.encode()).hexdigest()[:16]
-    report = extract(replace(source, notes=()), folder, prune=True, progress=progress, **options)
-    for failure in report.failed:
-        note(f"The example {failure['id']} is left out: {failure['error']}.", show=progress)
-    store = open_store(folder, report.features)
-    usable = [clip for clip in source.clips if clip.id in store]
+    folder = cache_folder() / kind / hashlib.sha256(source.name.encode()).hexdigest()[:16]
+    report = extract_into(replace(source, notes=()), folder)
+    failed = {failure["id"]: failure["error"] for failure in report.failed}
+    for clip_id, error in failed.items():
+        note(f"The example {clip_id} is left out: {error}.", show=progress)
+    usable = [clip for clip in source.clips if clip.id not in failed]
     if lost := labels - {clip.label for clip in usable}:
-        of_lost = {clip.id for clip in source.clips if clip.label in lost}
-        first = next(failure for failure in report.failed if failure["id"] in of_lost)
+        first = min(clip.id for clip in source.clips if clip.label in lost)
         raise TatsError(
-            f"No example of {some(sorted(map(str, lost)))} can be read ({first['id']}: {first['error']}). Replace it."
+            f"No example of {some(sorted(map(str, lost)))} can be read ({first}: {failed[first]}). Replace it."
         )
-    return store, usable
+    return report, usable
 
 
 def clips_of(
@@ -99,11 +98,9 @@ def check_windows(window_seconds: float | None, stride_seconds: float | None) ->
 
 def _windows(path: str, window_seconds: float, stride_seconds: float | None) -> list[tuple[float | None, float | None]]:
     """Whole windows only: the last is moved back to end with the video."""
-    try:
-        size_and_time(path)
-        seconds = open_video(path).expected_seconds()
-    except VideoError:
-        return [(None, None)]  # Extraction meets the same fault and reports it.
+    seconds = frame_seconds(path)
+    if seconds is None:
+        return [(None, None)]
     duration = float(seconds[-1] * len(seconds) / (len(seconds) - 1)) if len(seconds) > 1 else window_seconds
     stride_seconds = stride_seconds or window_seconds / 2
     last = max(0.0, duration - window_seconds)

@@ -4,18 +4,22 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from tats.errors import TatsError, require_range
+from tats.extract import extract
 from tats.hardware import pick_device
 from tats.predict.features import cached_examples, check_windows, clips_of, extract_clips, extraction_options
 from tats.sources import ClipSource
 from tats.sources.clips import printable
+from tats.store import open_store
 from tats.store.layout import Location
 from tats.train.model import FewShotModel
-from tats.train.run import load_model, read_settings, require_features, untrained_model
+from tats.train.run import load_model, read_settings, require_held, untrained_model
 from tats.train.scoring import all_similarities, embed_clips
 from tats.user_cache import cache_folder
 
@@ -66,10 +70,16 @@ def predict(
     if not clips:
         raise TatsError("No videos to label. Name at least one.")
     settings = read_settings(Path(run)) if run else None
-    options = extraction_options(settings, backbone, tracker) | {"tracker_dir": tracker_dir, "device": device}
-    known, usable = cached_examples(examples, options, progress=progress)
-    if run and settings:
-        require_features([known.tracks, known.tokens], "these options give", Path(run), settings)
+    pair = (settings.tracks, settings.tokens) if settings else None
+    options: dict[str, Any] = extraction_options(pair, backbone, tracker) | {
+        "tracker_dir": tracker_dir,
+        "device": device,
+    }
+    extract_examples = partial(extract, prune=True, progress=progress, **options)
+    report, usable = cached_examples(examples, "examples", extract_examples, progress=progress)
+    known = open_store(report.store, report.features)
+    if run and pair:
+        require_held(pair, [known.tracks, known.tokens], "these options give", Path(run))
     where = pick_device(device)
     model = (load_model(Path(run), settings) if run and settings else untrained_model(known.tokens)).to(where)
     support = embed_clips(known, [clip.id for clip in usable], model, where)

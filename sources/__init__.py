@@ -6,6 +6,7 @@ from pathlib import Path
 from tats.errors import TatsError, suggestion
 from tats.sources.benchmarks import BENCHMARKS, read_benchmark
 from tats.sources.clips import ClipSource, Source, printable
+from tats.sources.detection_sets import DETECTION_SETS, read_detection_set
 from tats.sources.folder import is_video_name, read_folder
 from tats.sources.listing import read_list
 from tats.store.layout import Location
@@ -18,14 +19,17 @@ def read_source(source: Location, root: Location | None = None, lists: Location 
     path = Path(source)
     if source in BENCHMARKS and (root or not path.exists()):
         return read_benchmark(str(source), Path(root or f"data/{source}"), Path(lists) if lists else None)
+    if source in DETECTION_SETS and (root or not path.exists()):
+        return read_detection_set(str(source), Path(root or f"data/{source}"))
     if root and (path.is_dir() or is_video_name(path.name)):
         raise TatsError(f"--root goes with a list or a benchmark, and {source} is neither. Leave it out.")
     if path.is_dir():
         return read_folder(path)
     if not path.exists():
+        names = [*BENCHMARKS, *DETECTION_SETS]
         raise TatsError(
             f"{source} does not exist. Name a folder of videos, a CSV list or a benchmark "
-            f"({', '.join(BENCHMARKS)}).{suggestion(str(source), BENCHMARKS)}"
+            f"({', '.join(names)}).{suggestion(str(source), names)}"
         )
     if is_video_name(path.name):
         video = os.path.abspath(path)

@@ -17,6 +17,12 @@ class ClipSource:
     group: str | None = None
     start_seconds: float | None = None
     end_seconds: float | None = None
+    window_of: str | None = None
+    """The id of the long clip that detection cut this one from."""
+
+    @property
+    def whole_id(self) -> str:
+        return self.window_of or self.id
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ Listed = Sequence[tuple[str, str]]
 """(label, the video's name in the benchmark's list)."""
 Matches = list[tuple[str, ClipSource | None]]
 """(label, the file), with None for a video that is missing."""
+_UCF_NAME = re.compile(r"v_([A-Za-z]+)_(g\d\d)_c\d\d")
 
 
 def stem(clip: ClipSource) -> str:
@@ -60,16 +61,23 @@ def ssv2_labels(root: Path, classes: Classes) -> Listed | None:
     return listed
 
 
+def footage_of(video: str) -> str | None:
+    """What UCF101 and HMDB51 clips that were cut from one video share, from class/name."""
+    label, _, name = video.rpartition("/")
+    ucf = _UCF_NAME.match(name)
+    return f"{label}_{ucf[2]}" if ucf else name.rpartition(f"_{label}_")[0] or None
+
+
 def by_class_folder(clips: Sequence[ClipSource], classes: Classes) -> Matches:
     """UCF101 and HMDB51. The folder names the class: UCF101 spells one differently in its file names."""
     labels = {label.casefold(): label for split in SPLITS for label in classes[split]}
     found: dict[tuple[str, str], ClipSource] = {}
     for clip in sorted(clips, key=lambda clip: not clip.id.lower().endswith(".avi")):
         *folders, name = clip.id.split("/")
-        ucf = re.match(r"v_([A-Za-z]+)_(g\d\d)_c\d\d", name)
+        ucf = _UCF_NAME.match(name)
         candidates = [*folders[-1:], *([ucf[1]] if ucf else [])]
         if label := next((labels[text.casefold()] for text in candidates if text.casefold() in labels), None):
-            group = f"{label}_{ucf[2]}" if ucf else name.rpartition(f"_{label}_")[0] or None
+            group = footage_of(f"{label}/{name}")
             found.setdefault((label, re.sub(r"\.\w{3,4}$", "", name)), replace(clip, group=group))
     return [(label, clip) for (label, _), clip in found.items()]
 

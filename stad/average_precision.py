@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.stad.tubes import Tube, box_iou, tube_iou
+from tats.stad.tubes import Tube, box_iou, tube_iou, tubes_by_video
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def average_precision(candidates: Sequence[Candidate], truth_count: int, thresho
 
 def frame_candidates(detections: Sequence[Tube], truth: Sequence[Tube]) -> list[Candidate]:
     """A box on a frame with no action has no overlaps, and so is a false positive."""
-    by_video = _by_video(truth)
+    by_video = tubes_by_video(truth)
     candidates = []
     for tube in detections:
         overlaps: dict[int, list[float]] = defaultdict(list)
@@ -51,19 +51,12 @@ def frame_candidates(detections: Sequence[Tube], truth: Sequence[Tube]) -> list[
 
 
 def video_candidates(detections: Sequence[Tube], truth: Sequence[Tube]) -> list[Candidate]:
-    by_video = _by_video(truth)
+    by_video = tubes_by_video(truth)
     return [
-        Candidate(float(_scores(tube).mean()), tube.video, [tube_iou(tube, other) for other in by_video[tube.video]])
+        Candidate(tube.score, tube.video, [tube_iou(tube, other) for other in by_video[tube.video]])
         for tube in detections
     ]
 
 
 def _scores(tube: Tube) -> np.ndarray:
     return np.ones(len(tube.frames)) if tube.scores is None else tube.scores
-
-
-def _by_video(tubes: Sequence[Tube]) -> dict[str, list[Tube]]:
-    grouped = defaultdict(list)
-    for tube in tubes:
-        grouped[tube.video].append(tube)
-    return grouped

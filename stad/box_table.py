@@ -1,16 +1,22 @@
-"""Reads tubes from a CSV with one row for each box."""
+"""Reads and writes tubes as a CSV with one row for each box."""
 
+import csv
+import io
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tats.errors import TatsError
 from tats.sources.table import Row, read_table
-from tats.stad.tubes import Tube
+from tats.stad.tubes import Tube, video_name
+from tats.store.files import write_durably
 
 CORNERS = ("x1", "y1", "x2", "y2")
 MOST_FRAMES = 10**7
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def read_tubes(file: Path, *, scored: bool) -> list[Tube]:
@@ -24,6 +30,40 @@ def read_tubes(file: Path, *, scored: bool) -> list[Tube]:
     if tubes and max(tube.boxes.max() for tube in tubes) <= 1.5:
         raise TatsError(f"{file} has no coordinate above 1.5, so its boxes look like fractions. Give them in pixels.")
     return tubes
+
+
+def write_tubes(file: Path, tubes: Sequence[Tube]) -> None:
+    timed = all(tube.seconds is not None for tube in tubes)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["video", "frame", "label", "tube", "score", *CORNERS, *["seconds"] * timed])
+    for number, tube in enumerate(tubes, 1):
+        assert tube.scores is not None
+        columns = [tube.scores, tube.boxes.round(2), *([] if tube.seconds is None else [tube.seconds.round(3)])]
+        for frame, values in zip(tube.frames.tolist(), np.column_stack(columns).tolist(), strict=True):
+            cells = (f"{value:.7g}" for value in values)
+            writer.writerow([_as_text(tube.video), frame, _as_text(tube.label), number, *cells])
+    write_durably(file, text.getvalue().encode())
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula. `_name` takes the apostrophe off again."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def _name(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def read_splits(file: Path) -> dict[str, str]:
+    """Each video's split, where the file has that column."""
+    splits: dict[str, str] = {}
+    rows = read_table(file, ["video"], ["split"])
+    for row in rows if any("split" in row.cells for row in rows) else ():
+        split = row.split() or row.required("split")
+        if splits.setdefault(video_name(_name(row.required("video"))), split) != split:
+            raise row.error("its video is in another split on an earlier line. Give each video one split.")
+    return splits
 
 
 def _tube(rows: list[Row], scored: bool) -> Tube:
@@ -43,8 +83,8 @@ def _tube(rows: list[Row], scored: bool) -> Tube:
             raise row.error("x2 or y2 is less than x1 or y1. Give the top left corner, then the bottom right.")
     frames = sorted(by_frame)
     return Tube(
-        video=rows[0].cells["video"],
-        label=rows[0].cells["label"],
+        video=_name(rows[0].cells["video"]),
+        label=_name(rows[0].cells["label"]),
         frames=np.array(frames),
         boxes=np.array([boxes[frame] for frame in frames]),
         scores=np.array([by_frame[frame].number("score") for frame in frames]) if scored else None,

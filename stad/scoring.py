@@ -7,11 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 from tats.errors import TatsError, some, suggestion
-from tats.sources.folder import is_video_name
 from tats.stad.average_precision import average_precision, frame_candidates, video_candidates
 from tats.stad.box_table import read_tubes
 from tats.stad.truth import Truth, read_truth
-from tats.stad.tubes import Tube
+from tats.stad.tubes import Tube, video_name
 
 _STRICT_THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 
@@ -34,17 +33,22 @@ def score(detections: str | os.PathLike[str], truth: str | os.PathLike[str], spl
     """`detections` is a CSV with the columns video, frame, label, tube, score, x1, y1, x2, y2."""
     known = read_truth(Path(truth), split)
     tubes = [_named_as_in(known, tube, detections) for tube in read_tubes(Path(detections), scored=True)]
-    if not any(tube.video in known.test_videos for tube in known.tubes):
-        raise TatsError(f"{truth} has no boxes in the test videos of split {split}. Check the file.")
+    require_test_boxes(known, truth, split)
     return score_tubes(tubes, known)
 
 
-def score_tubes(detections: Sequence[Tube], truth: Truth) -> Scores:
+def require_test_boxes(truth: Truth, file: object, split: int) -> None:
+    if not any(tube.video in truth.test_videos for tube in truth.tubes):
+        raise TatsError(f"{file} has no boxes in the test videos of split {split}. Check the file.")
+
+
+def score_tubes(detections: Sequence[Tube], truth: Truth, boxes: Sequence[Tube] | None = None) -> Scores:
+    """`boxes` stand in for the tubes in frame-AP, where a detector's linking leaves some out."""
     tested = [tube for tube in detections if tube.video in truth.test_videos]
     per_class = {}
     for label in truth.labels:
         if real := [tube for tube in truth.tubes if tube.label == label and tube.video in truth.test_videos]:
-            per_class[label] = _class_scores([tube for tube in tested if tube.label == label], real)
+            per_class[label] = _class_scores(_of(label, tested), _of(label, boxes or tested), real)
     keys = next(iter(per_class.values()))
     return Scores(
         means={key: fmean(scores[key] for scores in per_class.values()) for key in keys},
@@ -56,8 +60,12 @@ def score_tubes(detections: Sequence[Tube], truth: Truth) -> Scores:
     )
 
 
-def _class_scores(detections: Sequence[Tube], truth: Sequence[Tube]) -> dict[str, float]:
-    boxes, box_count = frame_candidates(detections, truth), sum(len(tube.frames) for tube in truth)
+def _of(label: str, tubes: Sequence[Tube]) -> list[Tube]:
+    return [tube for tube in tubes if tube.label == label]
+
+
+def _class_scores(detections: Sequence[Tube], unlinked: Sequence[Tube], truth: Sequence[Tube]) -> dict[str, float]:
+    boxes, box_count = frame_candidates(unlinked, truth), sum(len(tube.frames) for tube in truth)
     tubes = video_candidates(detections, truth)
     return {
         **{f"frame_map@{iou}": average_precision(boxes, box_count, iou) for iou in (0.5, 0.75)},
@@ -68,9 +76,7 @@ def _class_scores(detections: Sequence[Tube], truth: Sequence[Tube]) -> dict[str
 
 def _named_as_in(truth: Truth, tube: Tube, file: object) -> Tube:
     """A name that matches nothing would only lower the score, so it is an error."""
-    video = tube.video.replace("\\", "/")
-    if video not in truth.videos and is_video_name(video):
-        video = os.path.splitext(video)[0]
+    video = tube.video if tube.video in truth.videos else video_name(tube.video)
     if video not in truth.videos:
         raise TatsError(
             f"{file} has the video {tube.video!r}, and the ground truth, with ids such as "

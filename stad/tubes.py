@@ -3,9 +3,14 @@
 Frames count from 1. Boxes are (x1, y1, x2, y2) in pixels from 0, with both corners included.
 """
 
+import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+
+from tats.sources.folder import is_video_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +23,50 @@ class Tube:
     """[L, 4]."""
     scores: np.ndarray | None = None
     """[L]; None in ground truth."""
+    seconds: np.ndarray | None = None
 
-    def filled(self, first: int, last: int) -> np.ndarray:
-        """The boxes of frames `first` to `last`, interpolated where the tube skips one."""
-        wanted = np.arange(first, last + 1)
-        return np.column_stack([np.interp(wanted, self.frames, side) for side in self.boxes.T])
+    @property
+    def score(self) -> float:
+        return 1.0 if self.scores is None else float(self.scores.mean())
+
+    def at(self, frames: np.ndarray) -> np.ndarray:
+        """Boxes, interpolated where the tube skips a frame."""
+        return interpolated(frames, self.frames, self.boxes)
+
+    def gapless(self) -> "Tube":
+        frames = np.arange(self.frames[0], self.frames[-1] + 1)
+        scores = None if self.scores is None else np.interp(frames, self.frames, self.scores)
+        return Tube(self.video, self.label, frames, self.at(frames), scores)
+
+
+def interpolated(wanted: np.ndarray, known: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Rows [len(wanted), K] from those at `known`; the first and last hold beyond them."""
+    return np.column_stack([np.interp(wanted, known, column) for column in rows.T])
+
+
+def video_name(clip_id: str) -> str:
+    """What annotations call a clip: its id with no extension."""
+    name = clip_id.replace("\\", "/")
+    return os.path.splitext(name)[0] if is_video_name(name) else name
+
+
+def tubes_by_video(tubes: Iterable[Tube]) -> dict[str, list[Tube]]:
+    grouped = defaultdict(list)
+    for tube in tubes:
+        grouped[tube.video].append(tube)
+    return grouped
+
+
+def to_pixels(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """From centres and sizes [..., 4] in fractions of the frame to corners inside it."""
+    low = ((boxes[..., :2] - boxes[..., 2:] / 2) * size).clip(0, np.subtract(size, 1))
+    high = ((boxes[..., :2] + boxes[..., 2:] / 2) * size - 1).clip(low, np.subtract(size, 1))
+    return np.concatenate([low, high], axis=-1)
+
+
+def to_fractions(corners: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    low, high = corners[..., :2] / size, (corners[..., 2:] + 1) / size
+    return np.concatenate([(low + high) / 2, high - low], axis=-1).astype(np.float32)
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -41,5 +85,6 @@ def tube_iou(first: Tube, second: Tube) -> float:
     start, end = max(starts), min(ends)
     if end < start:
         return 0.0
-    in_space = box_iou(first.filled(start, end), second.filled(start, end)).mean()
+    frames = np.arange(start, end + 1)
+    in_space = box_iou(first.at(frames), second.at(frames)).mean()
     return float(in_space * (end - start + 1) / (max(ends) - min(starts) + 1))

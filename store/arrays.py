@@ -11,7 +11,7 @@ class ArraySpec:
 
 
 # An array whose first axis is ragged is padded to the segment's longest clip; the index has each length.
-RAGGED_AXES = ("point",)
+RAGGED_AXES = ("point", "key_frame", "cell")
 ARRAYS = {
     "tracks": {
         "xy": ArraySpec("float32", ("point", "frame", "xy"), compressed=True),
@@ -29,6 +29,21 @@ ARRAYS = {
         "cls": ArraySpec("float16", ("frame", "channel")),
         "frame_indices": ArraySpec("int64", ("frame",)),
         "seconds": ArraySpec("float64", ("frame",)),
+    },
+    # Compressed for the sake of their padding.
+    "queries": {
+        "codes": ArraySpec("int8", ("key_frame", "query", "channel"), compressed=True),
+        "scale": ArraySpec("float32", ("key_frame", "query"), compressed=True),
+        "boxes": ArraySpec("float32", ("key_frame", "query", "value"), compressed=True),
+        "person": ArraySpec("float32", ("key_frame", "query"), compressed=True),
+        "following": ArraySpec("int16", ("key_frame", "query"), compressed=True),
+        "frame_indices": ArraySpec("int64", ("key_frame",), compressed=True),
+        "seconds": ArraySpec("float64", ("key_frame",), compressed=True),
+    },
+    "encoder": {
+        "codes": ArraySpec("int8", ("cell", "channel"), compressed=True),
+        "scale": ArraySpec("float32", ("cell",), compressed=True),
+        "grid": ArraySpec("int32", ("axis",)),
     },
 }
 PATH_UNITS = 8192

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +11,11 @@ import fsspec
 
 from tats.errors import TatsError
 
+Location = str | os.PathLike[str]
+
 
 class Files:
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: Location) -> None:
         self.location = str(location)
         self.is_local = "://" not in self.location or self.location.startswith("file://")
         if self.is_local:
@@ -65,6 +68,17 @@ class Files:
             return None
         root = Path(self.root)
         return shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+
+
+def check_output(option: str, file: Location | None, suffixes: Sequence[str], inputs: Iterable[Location] = ()) -> None:
+    """Refuses, before any work, a file that could not be written or would replace an input."""
+    if file is None:
+        return
+    path = Path(file)
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise TatsError(f"{option} is {file}; name a file that ends in {' or '.join(suffixes)}.")
+    if path.exists() and any(os.path.exists(other) and path.samefile(other) for other in inputs):
+        raise TatsError(f"{option} is {file}, which is also an input and would be lost. Name another file.")
 
 
 def write_durably(path: Path, data: bytes | memoryview) -> None:

@@ -30,6 +30,7 @@ CATALOG_SCHEMA = pa.schema(
         "split": pa.string(),
         "group": pa.string(),
         "retired": pa.bool_(),
+        "window_of": pa.string(),
     }
 )
 FEATURE_SCHEMA = pa.schema(
@@ -50,6 +51,8 @@ FEATURE_SCHEMA = pa.schema(
         "height": pa.int32(),
         "frame_count": pa.int64(),
         "made_with": pa.string(),
+        "motion": pa.float32(),
+        "visibility": pa.float32(),
     }
 )
 

@@ -2,21 +2,18 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tats.errors import DamagedStore, TatsError, some
-from tats.store.files import Files
+from tats.store.files import Files, Location
 
 FORMAT_VERSION = 1
 MARKER = "tats-store.json"
 CATALOG = "catalog"
 DEFAULT_PARENT = Path("stores")
-
-Location = str | os.PathLike[str]
 
 
 def _digest(value: object) -> str:
@@ -131,28 +128,57 @@ def feature_sets(files: Files) -> list[FeatureSet]:
     return [read_feature_set(files, name) for name in feature_set_names(files)]
 
 
+def _offers(*sets: FeatureSet) -> set[str]:
+    return {wish for one in sets for wish in (one.name, *(f"{key}={value}" for key, value in one.facts.items()))}
+
+
 def matching_pairs(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[tuple[FeatureSet, FeatureSet]]:
     """(tracks, tokens) on the same frames that satisfy each wish: a set's name, or KEY=VALUE."""
-    pairs = []
-    for tracks in (features for features in sets if features.kind == "tracks"):
-        for tokens in (features for features in sets if features.kind == "tokens"):
-            offered = {tracks.name, tokens.name}
-            offered |= {f"{key}={value}" for key, value in (*tracks.facts.items(), *tokens.facts.items())}
-            aligned = all(tracks.settings.get(key) == tokens.settings.get(key) for key in ("frames", "decoder"))
-            if aligned and offered.issuperset(wanted):
-                pairs.append((tracks, tokens))
-    return pairs
+    wishes = set(wanted) - _only_of(sets, ("queries",))
+    return [
+        (tracks, tokens)
+        for tracks in sets
+        for tokens in sets
+        if (tracks.kind, tokens.kind) == ("tracks", "tokens")
+        and all(tracks.settings.get(key) == tokens.settings.get(key) for key in ("frames", "decoder"))
+        and _offers(tracks, tokens) >= wishes
+    ]
+
+
+def matching_queries(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[FeatureSet]:
+    wishes = set(wanted) - _only_of(sets, ("tracks", "tokens"))
+    return [features for features in sets if features.kind == "queries" and _offers(features) >= wishes]
+
+
+def _only_of(sets: Sequence[FeatureSet], kinds: Sequence[str]) -> set[str]:
+    """Wishes that concern `kinds` alone, so that one list can choose tokens and queries."""
+    encoders = {features.name for features in sets if features.kind == "encoder"}  # Each comes with its queries.
+    others = (features for features in sets if features.kind not in (*kinds, "encoder"))
+    return (_offers(*(features for features in sets if features.kind in kinds)) - _offers(*others)) | encoders
 
 
 def choose_pair(files: Files, wanted: Sequence[str]) -> tuple[FeatureSet, FeatureSet]:
     sets = feature_sets(files)
-    pairs = matching_pairs(sets, wanted)
-    if len(pairs) == 1:
+    if len(pairs := matching_pairs(sets, wanted)) == 1:
         return pairs[0]
-    problem = "several feature sets" if pairs else "no tracks and tokens"
+    if not any(features.kind == "tokens" for features in sets):
+        raise TatsError(f"{files.location} holds no tracks and tokens. Add them with `tats extract`.")
+    raise _choice_error(files, sets, wanted, "several feature sets" if pairs else "no tracks and tokens")
+
+
+def choose_queries(files: Files, wanted: Sequence[str]) -> FeatureSet:
+    sets = feature_sets(files)
+    if len(found := matching_queries(sets, wanted)) == 1:
+        return found[0]
+    if not any(features.kind == "queries" for features in sets):
+        raise TatsError(f"{files.location} holds no DETR queries. Add them with `tats stad extract`.")
+    raise _choice_error(files, sets, wanted, "several sets of queries" if found else "no queries")
+
+
+def _choice_error(files: Files, sets: Sequence[FeatureSet], wanted: Sequence[str], problem: str) -> TatsError:
     matching = f" that match {', '.join(wanted)}" if wanted else ""
     listing = "".join(f"\n  {features.describe()}" for features in sets)
-    raise TatsError(
+    return TatsError(
         f"{files.location} holds {problem}{matching}. Choose with --features KEY=VALUE or "
         f"--features NAME, once for each choice:{listing}"
     )

@@ -1,41 +1,43 @@
 """Opens a store for reading."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tats.errors import DamagedStore, TatsError, some, suggestion
+from tats.errors import TatsError, some, suggestion
 from tats.store import index, layout
 from tats.store.arrays import PATH_UNITS
 from tats.store.clip import Clip
 from tats.store.files import Files
 from tats.store.layout import FeatureSet, Location
-from tats.store.segment import SegmentReader
+from tats.store.rows import FeatureRows, read_catalog
+from tats.store.statistics import STATISTICS, track_statistics
 
 
 class UnknownClip(TatsError, KeyError):
     __str__ = TatsError.__str__
 
 
-def read_catalog(files: Files) -> pa.Table:
-    catalog = index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA)
-    return catalog.filter(pc.invert(catalog["retired"]))
+def unknown_clip(location: str, clip_id: str, ids: Sequence[str], failed: Mapping[str, str]) -> UnknownClip:
+    if clip_id in failed:
+        return UnknownClip(f"Clip {clip_id!r} failed to extract: {failed[clip_id]}")
+    hint = suggestion(str(clip_id), ids[:20_000]) or f" Its ids look like {some(ids[:2])}."
+    return UnknownClip(f"{location} has no clip {clip_id!r}.{hint}")
 
 
 class Store:
     """The complete clips of one tracks set and one tokens set, in id order. Safe to share between threads."""
 
-    def __init__(self, files: Files, tracks: FeatureSet, tokens: FeatureSet) -> None:
-        self.files, self.tracks, self.tokens = files, tracks, tokens
-        catalog = read_catalog(files)
-        track_rows, token_rows = (
-            index.aligned(index.read_table(files, features.index, index.FEATURE_SCHEMA), catalog["id"])
-            for features in (tracks, tokens)
-        )
-        complete, errors = index.pair_state(track_rows, token_rows)
+    def __init__(self, files: Files, tracks: FeatureSet, tokens: FeatureSet, windows: bool = False) -> None:
+        """With `windows`, those that detection cut from long clips count as clips too."""
+        self.files, self.tracks, self.tokens, self._windows = files, tracks, tokens, windows
+        catalog = read_catalog(files, windows=windows)
+        self._track_rows, self._token_rows = (FeatureRows(files, features, catalog) for features in (tracks, tokens))
+        complete, errors = index.pair_state(self._track_rows.table, self._token_rows.table)
         failures = pa.table({"id": catalog["id"], "error": errors}).drop_null().sort_by("id")
         self.failed: dict[str, str] = {row["id"]: row["error"] for row in failures.to_pylist()}
         """The reason for each clip whose last extraction failed."""
@@ -46,8 +48,6 @@ class Store:
         self.listed = catalog
         """The catalog of all clips, complete or not."""
         self._catalog_rows = positions
-        self._rows = {"tracks": track_rows, "tokens": token_rows}
-        self._segments: dict[str, SegmentReader] = {}
 
     @property
     def location(self) -> str:
@@ -63,8 +63,25 @@ class Store:
 
     def column(self, name: str) -> list:
         """A column of the catalog, or else of the tokens' index, in the order of `ids`."""
-        table = self.listed if name in self.listed.column_names else self._rows["tokens"]
+        table = self.listed if name in self.listed.column_names else self._token_rows.table
         return list(table[name].take(self._catalog_rows).to_pylist())
+
+    def fact(self, clip_id: str, column: str) -> Any:
+        return self._token_rows.fact(self._position[clip_id], column)
+
+    def mean_cls(self, clip_id: str) -> np.ndarray:
+        """float32 [D], without reading the patch tokens."""
+        return np.asarray(self._token_rows.read(self._position[clip_id], ["cls"])["cls"].mean(axis=0, dtype=np.float32))
+
+    def track_statistics(self, numbers: Sequence[int] | None = None) -> dict[str, list[float]]:
+        """STATISTICS for these places in `ids`, or all. Worked out from the tracks where the index lacks them."""
+        positions = self._catalog_rows if numbers is None else self._catalog_rows[list(numbers)]
+        rows = self._track_rows.table.select(STATISTICS).take(positions).to_pydict()
+        for place, position in enumerate(positions.tolist()):
+            if rows[STATISTICS[0]][place] is None:
+                for name, value in track_statistics(self._track_rows.read(position)).items():
+                    rows[name][place] = value
+        return dict(rows)
 
     @cached_property
     def _position(self) -> dict[str, int]:
@@ -83,17 +100,14 @@ class Store:
         return f"Store({self.location!r}, {len(self)} clips)"
 
     def __reduce__(self) -> tuple:
-        return open_store, (self.files.address, (self.tracks.name, self.tokens.name))
+        return _reopened, (self.files.address, self.tracks, self.tokens, self._windows)
 
     def __getitem__(self, clip_id: str) -> Clip:
-        if clip_id in self.failed:
-            raise UnknownClip(f"Clip {clip_id!r} failed to extract: {self.failed[clip_id]}")
         if clip_id not in self._position:
-            hint = suggestion(str(clip_id), self.ids[:20_000]) or f" Its ids look like {some(self.ids[:2])}."
-            raise UnknownClip(f"{self.location} has no clip {clip_id!r}.{hint}")
+            raise unknown_clip(self.location, clip_id, self.ids, self.failed)
         position = self._position[clip_id]
-        tracks, tokens = self._read(self.tracks, position), self._read(self.tokens, position)
-        width, height = (self._rows["tokens"][side][position].as_py() for side in ("width", "height"))
+        tracks, tokens = self._track_rows.read(position), self._token_rows.read(position)
+        width, height = self._token_rows.size(position)
         pixels_per_unit = np.array([width, height], np.float32) / PATH_UNITS
         return Clip(
             id=clip_id,
@@ -113,20 +127,9 @@ class Store:
             cls=tokens["cls"].astype(np.float32),
         )
 
-    def _read(self, features: FeatureSet, position: int) -> dict[str, np.ndarray]:
-        rows = self._rows[features.kind]
-        segment = rows["segment"][position].as_py()
-        try:
-            if segment not in self._segments:
-                layout_crc = rows["layout_crc32c"][position].as_py()
-                self._segments[segment] = SegmentReader(self.files, features, segment, layout_crc)
-            return self._segments[segment].read(rows["row"][position].as_py(), rows["length"][position].as_py())
-        except DamagedStore as error:
-            neighbours = rows["id"].filter(pc.equal(rows["segment"], segment)).to_pylist()
-            raise DamagedStore(
-                f"Clip {rows['id'][position]} cannot be read: {error}. That file holds {some(neighbours)}. "
-                f"Run `tats inspect-store {self.location} --repair`, then the extraction again."
-            ) from error
+
+def _reopened(address: str, tracks: FeatureSet, tokens: FeatureSet, windows: bool) -> Store:
+    return Store(Files(address), tracks, tokens, windows)
 
 
 def open_store(path: Location | None = None, features: str | Sequence[str] = ()) -> Store:

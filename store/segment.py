@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -112,8 +112,9 @@ class SegmentReader:
         self._shapes = dict(zip(sorted(self._specs), shapes, strict=True))
         self._extents: dict[str, np.ndarray] = {}
 
-    def read(self, row: int, length: int | None) -> dict[str, np.ndarray]:
-        return {name: self._read_array(name, row, length) for name in self._specs}
+    def read(self, row: int, length: int | None, names: Iterable[str] = ()) -> dict[str, np.ndarray]:
+        """The arrays `names`, or all."""
+        return {name: self._read_array(name, row, length) for name in names or self._specs}
 
     def _read_array(self, name: str, row: int, length: int | None) -> np.ndarray:
         spec, (clip_count, *shape) = self._specs[name], self._shapes[name]

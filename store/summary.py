@@ -9,34 +9,44 @@ import pyarrow.compute as pc
 from tats.store import index, layout
 from tats.store.clip import Clip
 from tats.store.layout import Location
-from tats.store.reader import read_catalog
+from tats.store.queries import window_state
+from tats.store.rows import FeatureRows, read_catalog
 
 
 def summarise_store(path: Location | None = None, features: Sequence[str] = ()) -> dict[str, Any]:
-    """Counts a clip as complete when some pair of tracks and tokens that matches `features` holds it."""
+    """Counts a clip as complete when a set of queries, or a pair of tracks and tokens, that matches holds it."""
     files = layout.locate(path)
     sets = layout.feature_sets(files)
-    pairs = layout.matching_pairs(sets, features)
-    if features and not pairs:
+    pairs, query_sets = layout.matching_pairs(sets, features), layout.matching_queries(sets, features)
+    if features and not pairs and not query_sets:
         layout.choose_pair(files, features)  # Raises, listing what there is.
-    catalog = read_catalog(files)
-    rows, described = {}, []
-    for feature_set in sets:
-        table = index.aligned(index.read_table(files, feature_set.index, index.FEATURE_SCHEMA), catalog["id"])
-        rows[feature_set.name] = table
-        described.append(
-            {
-                "name": feature_set.name,
-                **feature_set.record(),
-                "clips": pc.count(table["segment"]).as_py(),
-                "bytes": pc.sum(table["bytes"]).as_py() or 0,
-                "made_with": sorted(pc.unique(table["made_with"]).drop_null().to_pylist()),
-            }
+    listed = read_catalog(files, windows=True)
+    whole = listed["window_of"].is_null()
+    catalog = listed.filter(whole)
+    rows = {feature_set.name: FeatureRows(files, feature_set, listed).table for feature_set in sets}
+    by_window = {one.name: window_state(listed, rows[one.name]) for one in sets if one.kind in ("queries", "encoder")}
+    described = [
+        {
+            "name": name,
+            **feature_set.record(),
+            "clips": len(by_window[name][0]) if name in by_window else pc.count(table["segment"].filter(whole)).as_py(),
+            "bytes": pc.sum(table["bytes"]).as_py() or 0,
+            "made_with": sorted(pc.unique(table["made_with"]).drop_null().to_pylist()),
+        }
+        for feature_set, (name, table) in zip(sets, rows.items(), strict=True)
+    ]
+    states = [
+        [column.filter(whole) for column in index.pair_state(rows[tracks.name], rows[tokens.name])]
+        for tracks, tokens in pairs
+    ]
+    for windows, failures in (by_window[queries.name] for queries in query_sets):
+        ids = catalog["id"].to_pylist()
+        states.append(
+            [pa.array([one in windows for one in ids], pa.bool_()), pa.array(map(failures.get, ids), pa.string())]
         )
     complete, errors = pa.repeat(False, len(catalog)), pa.nulls(len(catalog), pa.string())
-    for tracks, tokens in pairs:
-        pair_complete, pair_errors = index.pair_state(rows[tracks.name], rows[tokens.name])
-        complete, errors = pc.or_(complete, pair_complete), pc.coalesce(errors, pair_errors)
+    for held, problems in states:
+        complete, errors = pc.or_(complete, held), pc.coalesce(errors, problems)
     failed = pa.table({"id": catalog["id"], "error": errors}).drop_null().sort_by("id")
     clips = catalog.filter(complete)
     return {

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from clips import write_classes
+from detectors import write_tiny_detr
 from tats.extract import extract
 
 
@@ -59,3 +60,8 @@ def gpu():
     if torch.cuda.is_available() or torch.backends.mps.is_available():
         return "cuda" if torch.cuda.is_available() else "mps"
     (pytest.fail if os.environ.get("TATS_REQUIRE_GPU") else pytest.skip)("no GPU")
+
+
+@pytest.fixture(scope="session")
+def detr(tmp_path_factory):
+    return write_tiny_detr(tmp_path_factory.mktemp("detr"))

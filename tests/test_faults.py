@@ -43,7 +43,7 @@ def trap(few, tmp_path, monkeypatch):
 def forks():
     """Jobs forked from a process that has the imports done, so that a kill lands in the work."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tats.extract.backbone", "transformers.models.dinov2.modeling_dinov2", "zarr"])
+    context.set_forkserver_preload(["tats.extract.backbone", "zarr"])
     return context
 
 

@@ -21,7 +21,7 @@ from tats.train.histograms import ELEVATIONS
 from tats.train.model import FewShotModel, TokenShape
 from tats.train.motion import HISTOGRAM_BINS, POINT_FEATURES, Motion, MovingTats, describe_motion, motion_histograms
 from tats.train.moving_tokens import gather_moving
-from tats.train.selection import select_points
+from tats.train.selection import select_points, steady_rng
 from tats.train.settings import PointSettings
 from tats.train.streams import STREAMS, ridge_scores, stream_weights
 
@@ -100,6 +100,15 @@ class DefaultModel(FewShotModel):
             if self.reverse and rng.random() < 0.5:
                 order = order[::-1]
         return gather_moving(clip, motion, select_points(clip, points, rng, salience), points.points, order)
+
+    def point_weights(self, clip: Clip) -> np.ndarray:
+        weights, points = np.zeros(len(clip.birth)), select_points(clip, self.points, steady_rng(clip))
+        shares = describe_motion(MovingTats.stack([self.prepare(clip, steady_rng(clip), augment=False)])).shares
+        weights[points] = shares[0].mean(dim=0)[: len(points)].numpy() + 1e-30
+        return weights
+
+    def likeness(self, similarities: torch.Tensor) -> torch.Tensor:
+        return similarities @ functional.normalize(self.prior, p=1).mean(dim=0)
 
     def calibrate(self, clips: Iterable[Clip]) -> None:
         def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tats.progress import note
 from tats.sources.benchmarks import BENCHMARKS
 from tats.store import Store, open_store
 from tats.store.layout import Location
-from tats.train.episodes import draw_episodes, fit_shape, make_pool
+from tats.train.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
 from tats.train.run import (
     RunSettings,
     episodes_done,
@@ -23,7 +24,7 @@ from tats.train.run import (
     read_settings,
     untrained_model,
 )
-from tats.train.scoring import embed_clips, score_episodes
+from tats.train.scoring import Score, embed_clips, score_episodes
 from tats.train.settings import DEFAULT
 from tats.train.splits import (
     benchmark_of,
@@ -58,7 +59,35 @@ class Evaluation:
     seconds: float
 
 
-def evaluate(
+@dataclass(frozen=True)
+class Examined:
+    """An evaluation, with what a report needs."""
+
+    result: Evaluation
+    store: Store
+    pool: Pool
+    episodes: Episodes
+    score: Score
+
+
+def evaluate(store: Location | None = None, run: Location | None = None, **options: Any) -> Evaluation:
+    """`options` are those of `examine`."""
+    return examine(store, run, **options).result
+
+
+def score_beside(examined: Examined, run: Location | None, device: str = "auto", *, progress: bool = False) -> Score:
+    """Another run, or the training-free model, on the very same episodes."""
+    data, pool, where = examined.store, examined.pool, pick_device(device)
+    model = untrained_model(data.tokens)
+    if run:
+        settings = read_settings(Path(run))
+        data, model = open_store_for(data.location, Path(run), settings), load_model(Path(run), settings)
+        _seen_classes(pool.classes, examined.result.split, settings, _classes_met(data, settings), str(run))
+    embeddings = embed_clips(data, pool.ids, model.to(where), where, progress=progress)
+    return score_episodes(model, embeddings, pool, examined.episodes)
+
+
+def examine(
     store: Location | None = None,
     run: Location | None = None,
     *,
@@ -75,7 +104,7 @@ def evaluate(
     features: Sequence[str] = (),
     device: str = "auto",
     progress: bool = False,
-) -> Evaluation:
+) -> Examined:
     """Scores `run`, or the training-free model, with one query a class in each episode.
 
     `split` is test where there are splits, and otherwise all.
@@ -120,7 +149,7 @@ def evaluate(
     model = model.to(where)
     score = score_episodes(model, embed_clips(data, pool.ids, model, where, progress=progress), pool, drawn)
     listed = Counter(data.listed["label"].to_pylist())
-    return Evaluation(
+    result = Evaluation(
         accuracy=score.accuracy,
         ci95=score.ci95,
         per_class=score.per_class,
@@ -137,6 +166,7 @@ def evaluate(
         seen_classes=seen,
         seconds=round(time.perf_counter() - started, 2),
     )
+    return Examined(result, data, pool, drawn, score)
 
 
 def _classes_met(store: Store, settings: RunSettings) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Reads and prepares batches ahead of the model, holding only a few in memory."""
 
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ import torch
 from tats.hardware import core_count
 from tats.store import Store
 from tats.train.model import FewShotModel
+from tats.train.selection import steady_rng
 from tats.train.tokens import Tensors
 
 
@@ -29,9 +29,9 @@ def load_batches(
         prepared = []
         for place, clip_id in enumerate(request.ids):
             clip = store[clip_id]
-            augment = request.augment_seed is not None
-            seed = (*request.augment_seed, place) if request.augment_seed else zlib.crc32(clip.cls.tobytes())
-            prepared.append(model.prepare(clip, np.random.default_rng(seed), augment=augment))
+            seed = request.augment_seed
+            rng = np.random.default_rng((*seed, place)) if seed else steady_rng(clip)
+            prepared.append(model.prepare(clip, rng, augment=seed is not None))
         return type(prepared[0]).stack(prepared, pin=device.type == "cuda")
 
     threads = 1 if device.type == "cpu" and store.files.is_local else min(core_count(), 8)

@@ -1,8 +1,7 @@
 """The episodic training loop. Episode n depends on the seed and n alone, so a resumed run repeats exactly."""
 
-import json
 import time
-from collections import defaultdict
+from contextlib import nullcontext
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,13 @@ from torch.nn import functional
 from tats.errors import TatsError
 from tats.progress import progress_bar
 from tats.store import Store
-from tats.store.files import write_durably
 from tats.train.episodes import Pool, draw_episodes
 from tats.train.loader import Request, load_batches
 from tats.train.metric import bi_mhm, episode_logits
+from tats.train.metrics_log import MetricsLog
 from tats.train.model import compute_dtype
 from tats.train.ranks import Ranks
-from tats.train.run import METRICS, MODEL, STATE, RunSettings, load_tensors, save_tensors
+from tats.train.run import MODEL, STATE, RunSettings, restore_state, save_tensors, training_state
 from tats.train.scoring import embed_clips, score_episodes
 from tats.train.settings import EpisodeShape
 from tats.train.tokens import Tensors
@@ -74,7 +73,7 @@ class Trainer:
         drawn = draw_episodes(self.pool, self.settings.shape, 1, rng)
         return np.concatenate([drawn.support.ravel(), drawn.query.ravel()])
 
-    def train(self, *, progress: bool) -> None:
+    def train(self, *, tensorboard: bool = False, progress: bool) -> None:
         episodes, upcoming = tee(self.episode(step) for step in range(self.step, self.steps))
         requests = (
             Request([self.pool.ids[position] for position in clips], (self.settings.seed, step, self.ranks.rank))
@@ -86,22 +85,25 @@ class Trainer:
         if self.step == 0:
             sample = np.random.default_rng(self.settings.seed).permutation(len(self.pool.ids))[:CALIBRATION_CLIPS]
             self.model.calibrate(self.store[self.pool.ids[position]] for position in sorted(sample))
-        if self.ranks.leads:
-            self._rewind_metrics()
-            if self.step == 0 and self.val.ids:
-                self._validate()  # The untrained model is a candidate too.
-        show = progress and self.ranks.leads
-        with progress_bar(self.steps * count, "Training", "episode", show=show, done=self.step * count) as bar:
+        leads = self.ranks.leads
+        if leads and self.step == 0 and self.val.ids:
+            self._validate()  # The untrained model is a candidate too.
+        with (
+            MetricsLog(self.run, self._metrics_bytes, tensorboard=tensorboard) if leads else nullcontext() as log,
+            progress_bar(
+                self.steps * count, "Training", "episode", show=progress and leads, done=self.step * count
+            ) as bar,
+        ):
             for batch in load_batches(self.store, self.model, requests, self.ranks.device):
                 metrics = self._learn(batch, torch.from_numpy(class_of[next(episodes)]).to(self.ranks.device))
                 self.step += 1
-                if not self.ranks.leads:
+                if log is None:
                     continue
                 self.last = {"episode": self.step * count, **metrics}
                 if self.val.ids and self.step in validate_at:
                     self.last["val_accuracy"] = self._validate()
-                with (self.run / METRICS).open("a") as file:
-                    self._metrics_bytes += file.write(json.dumps(self.last) + "\n")
+                log.write(self.last)
+                self._metrics_bytes = log.size_bytes
                 if self.step in validate_at or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                     self._save()
                     saved_at = time.monotonic()
@@ -152,36 +154,19 @@ class Trainer:
     def _save(self) -> None:
         if not self.val.ids:
             save_tensors(self.run / MODEL, self.model.state_dict(), {"episode": self.step * self.ranks.count})
-        tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
-        for number, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{number}/{name}": tensor for name, tensor in state.items()}
         facts = {
             "step": self.step,
             "best": self.best,
             "last": self.last,
             "metrics_bytes": self._metrics_bytes,
         }
-        save_tensors(self.run / STATE, tensors, facts | {"scaler": self.scaler.state_dict()})
+        save_tensors(
+            self.run / STATE, training_state(self.model, self.optimiser), facts | {"scaler": self.scaler.state_dict()}
+        )
 
     def _restore(self) -> None:
-        tensors, facts = load_tensors(self.run / STATE)
-        weights, moments = {}, defaultdict[int, dict[str, torch.Tensor]](dict)
-        for key, tensor in tensors.items():
-            owner, *place = key.split("/")
-            if owner == "model":
-                weights[place[0]] = tensor
-            else:
-                moments[int(place[0])][place[1]] = tensor
-        self.model.load_state_dict(weights)
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": dict(moments)})
+        facts = restore_state(self.run / STATE, self.model, self.optimiser)
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
         self.step, self.best, self.last = facts["step"], facts["best"], facts["last"]
         self._metrics_bytes = facts["metrics_bytes"]
-
-    def _rewind_metrics(self) -> None:
-        """Drops the lines of episodes after the checkpoint, which are about to be run again."""
-        file = self.run / METRICS
-        kept = file.read_bytes()[: self._metrics_bytes] if file.exists() else b""
-        write_durably(file, kept)
-        self._metrics_bytes = len(kept)

@@ -17,6 +17,8 @@ from torch import nn
 from tats.hardware import autocast, fast_dtype
 from tats.store import Clip, FeatureSet
 from tats.train.metric import bi_mhm
+from tats.train.selection import select_points, steady_rng
+from tats.train.settings import PointSettings
 from tats.train.tokens import Tensors
 
 
@@ -37,6 +39,7 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 
 
 class FewShotModel(nn.Module, ABC):
+    points: PointSettings
     stream_shapes: Sequence[tuple[int, int]]
     """(vectors, width) of each stream."""
     cpu_clips: int
@@ -67,6 +70,16 @@ class FewShotModel(nn.Module, ABC):
 
     def calibrate(self, clips: Iterable[Clip]) -> None:
         """Fits whatever needs no gradients, from a sample of training clips."""
+
+    def point_weights(self, clip: Clip) -> np.ndarray:
+        """[P]: how much each of the clip's tracks counts in its embedding; 0 for those left out."""
+        weights = np.zeros(len(clip.birth))
+        weights[select_points(clip, self.points, steady_rng(clip))] = 1
+        return weights
+
+    def likeness(self, similarities: torch.Tensor) -> torch.Tensor:
+        """Merges the streams [..., M] where there is no support set to weigh them by."""
+        return similarities.mean(dim=-1)
 
     def set_trust(self, level: int) -> None: ...
 

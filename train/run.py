@@ -2,14 +2,16 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
 import torch
+from torch import nn
 
 from tats.errors import TatsError
 from tats.store import FeatureSet, Store, layout
@@ -22,7 +24,8 @@ from tats.train.settings import DEFAULT, EpisodeShape, PointSettings, Recipe
 from tats.train.splits import Splits
 
 RUN_FORMAT_VERSION = 1
-SETTINGS, METRICS, MODEL, STATE = "settings.json", "metrics.jsonl", "model.safetensors", "state.safetensors"
+SETTINGS, MODEL, STATE = "settings.json", "model.safetensors", "state.safetensors"
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,25 @@ class RunSettings:
     witnesses: Mapping[str, list[str]]
     """A few clips' contents for each class that the run saw: they recognise the same data in any store."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {"format": "tats-run", "version": RUN_FORMAT_VERSION, **asdict(self)}
+    def to_json(self) -> bytes:
+        return json.dumps({"format": "tats-run", "version": RUN_FORMAT_VERSION, **asdict(self)}, indent=2).encode()
+
+    def fixed(self) -> dict[str, Any]:
+        """What must not change within a run, under the names that users know."""
+        recipe = asdict(self.recipe)
+        return {
+            "recipe": recipe.pop("name"),
+            **recipe.pop("points"),
+            **recipe,
+            "way": self.shape.way,
+            "shot": self.shape.shot,
+            "seed": self.seed,
+            "processes": self.processes,
+            **{f"{split} classes": self.splits.classes[split] for split in ("train", "val")},
+            "tracks": self.tracks.name,
+            "tokens": self.tokens.name,
+            "clips_sha256": self.clips_sha256,
+        }
 
     def build_model(self) -> FewShotModel:
         shape, classes = TokenShape.of(self.tokens), len(self.splits.classes["train"])
@@ -54,16 +74,26 @@ def untrained_model(tokens: FeatureSet, points: PointSettings = DEFAULT.points) 
     return DefaultModel(TokenShape.of(tokens), points, classes=0).eval()
 
 
-def read_settings(run: Path) -> RunSettings:
+def read_record(run: Path, kind: str, version: int, command: str, parse: Callable[[dict[str, Any]], Record]) -> Record:
+    """The settings of a run of this `kind`, which `command` writes."""
     file = run / SETTINGS
     try:
         record = json.loads(file.read_bytes())
-        if record.pop("format") != "tats-run":
+        if record.pop("format") != kind:
             raise ValueError("another program's file")
-        if (version := record.pop("version")) > RUN_FORMAT_VERSION:
-            raise TatsError(f"{run} has format version {version}; this tats reads {RUN_FORMAT_VERSION}. Upgrade tats.")
+        if (written := record.pop("version")) > version:
+            raise TatsError(f"{run} has format version {written}; this tats reads {version}. Upgrade tats.")
+        return parse(record)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise TatsError(f"No run at {run}. Make one with `{command} --run {run}`.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TatsError(f"{file} is not a run's settings. Name a folder that `{command}` wrote.") from error
+
+
+def read_settings(run: Path) -> RunSettings:
+    def parse(record: dict[str, Any]) -> RunSettings:
         recipe = record["recipe"] | {"points": PointSettings(**record["recipe"]["points"])}
-        parts = {
+        parts: dict[str, Any] = {
             "recipe": Recipe(**recipe),
             "shape": EpisodeShape(**record["shape"]),
             "splits": Splits(**record["splits"]),
@@ -71,16 +101,16 @@ def read_settings(run: Path) -> RunSettings:
             "tokens": FeatureSet(**record["tokens"]),
         }
         return RunSettings(**record | parts)
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise TatsError(f"No run at {run}. Make one with `tats train --run {run}`.") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TatsError(f"{file} is not a run's settings. Name a folder that `tats train` wrote.") from error
+
+    return read_record(run, "tats-run", RUN_FORMAT_VERSION, "tats train", parse)
 
 
-def claim_folder(run: Path, settings: RunSettings) -> None:
-    """Starts a run in a new folder, or checks that the one there is the same run."""
+def claim_folder(
+    run: Path, record: bytes, now: Mapping[str, Any], read_before: Callable[[], Mapping[str, Any]]
+) -> None:
+    """Starts a run in a new folder, or checks that the one there has the same fixed settings."""
     if (run / SETTINGS).exists():
-        before, now = _flattened(read_settings(run)), _flattened(settings)
+        before = read_before()
         changed = [key for key in now if before.get(key) != now[key]]
         if not changed:
             return
@@ -90,25 +120,7 @@ def claim_folder(run: Path, settings: RunSettings) -> None:
             raise TatsError(f"The run in {run} was trained with {difference}. Repeat its command, or name a new --run.")
     elif run.exists() and (run.is_file() or any(not path.name.startswith(".") for path in run.iterdir())):
         raise TatsError(f"{run} is not a run and is not empty. Name a new folder with --run.")
-    write_durably(run / SETTINGS, json.dumps(settings.to_json(), indent=2).encode())
-
-
-def _flattened(settings: RunSettings) -> dict[str, Any]:
-    """What must not change within a run, under the names that users know."""
-    recipe = asdict(settings.recipe)
-    return {
-        "recipe": recipe.pop("name"),
-        **recipe.pop("points"),
-        **recipe,
-        "way": settings.shape.way,
-        "shot": settings.shape.shot,
-        "seed": settings.seed,
-        "processes": settings.processes,
-        **{f"{split} classes": settings.splits.classes[split] for split in ("train", "val")},
-        "tracks": settings.tracks.name,
-        "tokens": settings.tokens.name,
-        "clips_sha256": settings.clips_sha256,
-    }
+    write_durably(run / SETTINGS, record)
 
 
 def save_tensors(file: Path, tensors: Mapping[str, torch.Tensor], facts: Mapping[str, Any]) -> None:
@@ -116,18 +128,42 @@ def save_tensors(file: Path, tensors: Mapping[str, torch.Tensor], facts: Mapping
     write_durably(file, safetensors.torch.save(on_cpu, {"facts": json.dumps(facts), "crc32": _checksum(on_cpu)}))
 
 
-def load_tensors(file: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+def load_tensors(
+    file: Path, command: str = "tats train", *, facts_only: bool = False
+) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     try:
         with safetensors.safe_open(file, "pt") as opened:
-            tensors = {name: opened.get_tensor(name).clone() for name in opened.offset_keys()}
+            tensors = {name: opened.get_tensor(name).clone() for name in opened.offset_keys() if not facts_only}
             metadata = opened.metadata()
-        if metadata["crc32"] != _checksum(tensors):
+        if not facts_only and metadata["crc32"] != _checksum(tensors):
             raise ValueError("wrong checksum")
         return tensors, json.loads(metadata["facts"])
     except FileNotFoundError as error:
-        raise TatsError(f"{file} does not exist yet. Run `tats train` again to finish the run.") from error
+        raise TatsError(f"{file} does not exist yet. Run `{command}` again to finish the run.") from error
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise TatsError(f"{file} is damaged. Restore it from a copy, or train into a new --run.") from error
+
+
+def training_state(model: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, torch.Tensor]:
+    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser/{number}/{name}": tensor for name, tensor in state.items()}
+    return tensors
+
+
+def restore_state(file: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Any]:
+    """Loads what `training_state` gave, and returns the facts saved with it."""
+    tensors, facts = load_tensors(file)
+    weights, moments = {}, defaultdict[int, dict[str, torch.Tensor]](dict)
+    for key, tensor in tensors.items():
+        owner, *place = key.split("/")
+        if owner == "model":
+            weights[place[0]] = tensor
+        else:
+            moments[int(place[0])][place[1]] = tensor
+    model.load_state_dict(weights)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(moments)})
+    return facts
 
 
 def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
@@ -152,7 +188,7 @@ def episodes_done(run: Path, settings: RunSettings) -> int:
     """A run that is passed on without its training state counts as finished."""
     if not (run / STATE).exists():
         return settings.recipe.episodes
-    return int(load_tensors(run / STATE)[1]["step"] * settings.processes)
+    return int(load_tensors(run / STATE, facts_only=True)[1]["step"] * settings.processes)
 
 
 def open_store_for(path: Location | None, run: Path, settings: RunSettings, features: Sequence[str] = ()) -> Store:
@@ -161,12 +197,12 @@ def open_store_for(path: Location | None, run: Path, settings: RunSettings, feat
     held = layout.feature_sets(files)
     if features:
         held = [chosen for pair in layout.matching_pairs(held, features) for chosen in pair]
-    require_features(held, f"{files.location} has", run, settings)
+    require_held([settings.tracks, settings.tokens], held, f"{files.location} has", run)
     return Store(files, settings.tracks, settings.tokens)
 
 
-def require_features(held: Sequence[FeatureSet], holder: str, run: Path, settings: RunSettings) -> None:
-    for needed in (settings.tracks, settings.tokens):
+def require_held(wanted: Sequence[FeatureSet], held: Sequence[FeatureSet], holder: str, run: Path) -> None:
+    for needed in wanted:
         if needed not in held:
             others = "; ".join(other.describe() for other in held if other.kind == needed.kind) or "none"
             raise TatsError(

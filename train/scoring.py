@@ -25,6 +25,8 @@ class Score:
     accuracy: float
     ci95: float
     per_class: dict[str, float]
+    guesses: np.ndarray
+    """int [E, W, Q], the class that each query was given, as a position in the pool's classes."""
 
 
 @torch.no_grad()
@@ -84,7 +86,8 @@ def score_episodes(model: FewShotModel, embeddings: torch.Tensor, pool: Pool, ep
         model.logits(*model.combine(across, among, support_class), support_class).argmax(dim=-1)
         for across, among in _episode_similarities(model, embeddings, query, support)
     ]
-    right = torch.cat(guesses).cpu().numpy().reshape(count, way, -1) == np.arange(way)[:, None]
+    guessed = np.take_along_axis(episodes.classes, torch.cat(guesses).cpu().numpy(), axis=1).reshape(count, way, -1)
+    right = guessed == episodes.classes[..., None]
     percent = 100 * right.mean(axis=2)  # [E, W]
     totals = np.bincount(episodes.classes.ravel(), percent.ravel(), len(pool.classes))
     draws = np.bincount(episodes.classes.ravel(), minlength=len(pool.classes))
@@ -96,4 +99,5 @@ def score_episodes(model: FewShotModel, embeddings: torch.Tensor, pool: Pool, ep
             for label, total, drawn in zip(pool.classes, totals, draws, strict=True)
             if drawn
         },
+        guesses=guessed,
     )

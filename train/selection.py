@@ -1,5 +1,7 @@
 """Chooses which of a clip's tracks the model sees."""
 
+import zlib
+
 import numpy as np
 
 from tats.store import Clip
@@ -7,6 +9,11 @@ from tats.train.camera import analyse_motion
 from tats.train.settings import PointSettings
 
 HOD_BINS = 8
+
+
+def steady_rng(clip: Clip) -> np.random.Generator:
+    """Depends on the clip alone, so that its embedding never varies."""
+    return np.random.default_rng(zlib.crc32(clip.cls.tobytes()))
 
 
 def select_points(

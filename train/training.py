@@ -14,6 +14,7 @@ from tats.store import Store, layout, open_store
 from tats.store.layout import Location
 from tats.train.episodes import Pool, fit_shape, make_pool
 from tats.train.loop import Trainer
+from tats.train.metrics_log import require_tensorboard
 from tats.train.ranks import join_ranks
 from tats.train.run import STATE, RunSettings, claim_folder, open_store_for, read_settings
 from tats.train.settings import Recipe, find_recipe
@@ -64,11 +65,13 @@ def train(
     seed_frames: str | None = None,
     reverse: bool = False,
     features: Sequence[str] = (),
+    tensorboard: bool = False,
     device: str = "auto",
     progress: bool = False,
 ) -> Training:
     """Trains into the folder `run` (runs/ and the store's name by default), or resumes what is there."""
     started = time.perf_counter()
+    require_tensorboard(tensorboard)
     chosen = find_recipe(recipe)
     chosen = replace(chosen, points=chosen.points.changed(points, selection, seed_frames), reverse=reverse)
     if reverse and recipe == "paper":
@@ -106,14 +109,14 @@ def train(
             witnesses,
         )
         if ranks.leads:
-            claim_folder(folder, settings)
+            claim_folder(folder, settings.to_json(), settings.fixed(), lambda: read_settings(folder).fixed())
             note(_introduction(data, settings, pool), show=progress)
         ranks.wait()
         trainer = Trainer(data, folder, settings, pool, val, ranks)
         resumed_from = trainer.step * ranks.count
         ranks.wait()
         if trainer.step < trainer.steps:
-            trainer.train(progress=progress)
+            trainer.train(tensorboard=tensorboard, progress=progress)
         ranks.wait()
     return Training(
         run=str(folder),

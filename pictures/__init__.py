@@ -1,0 +1,1 @@
+"""Frames, drawings on them, and picture and video files. Imports no torch."""

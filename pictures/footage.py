@@ -1,0 +1,66 @@
+"""A cached clip's pictures: from its video where that is still at hand, and otherwise from its tokens."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+import cv2
+import numpy as np
+
+from tats.errors import VideoError
+from tats.extract import fingerprint
+from tats.extract.video import Size, open_video
+from tats.store import Clip, QueryStore, Store
+from tats.store.layout import Location
+
+
+def scaled(size: Size, longest: int) -> Size:
+    return max(1, round(size[0] * longest / max(size))), max(1, round(size[1] * longest / max(size)))
+
+
+def video_frames(
+    store: Store | QueryStore, clip_id: str, numbers: Sequence[int], size: Size, root: Location | None = None
+) -> list[np.ndarray] | None:
+    """uint8 RGB, or None unless the very file that was extracted is at its old path or below `root`."""
+    known = [store.fact(clip_id, f"source_{name}") for name in ("bytes", "mtime_ns", "sha256")]
+    moved = [os.path.join(root, clip_id.partition("#t=")[0].partition("#w=")[0])] if root else []
+    for path in (*moved, store.fact(clip_id, "path")):
+        with suppress(VideoError, OSError):
+            if fingerprint.is_unchanged(path, *known):
+                wanted, frames = set(numbers), {}
+                for number, frame in enumerate(open_video(path).frames()):
+                    if number in wanted:
+                        frames[number] = frame.rgb(size)
+                    if len(frames) == len(wanted):
+                        return [frames[number] for number in numbers]
+    return None
+
+
+def path_frames(clip: Clip) -> list[int]:
+    """The decoded frame of each position of the paths."""
+    return list(
+        np.linspace(clip.frame_indices[0], clip.frame_indices[-1], len(clip.paths)).round().astype(int).tolist()
+    )
+
+
+def token_colours(clip: Clip) -> np.ndarray:
+    """uint8 [T, rows, cols, 3]: the three directions in which this clip's tokens vary most."""
+    tokens = clip.tokens.reshape(-1, clip.codes.shape[-1])
+    tokens = tokens - tokens.mean(axis=0)
+    axes = np.random.default_rng(0).normal(size=(tokens.shape[1], 3)).astype(np.float32)
+    for _ in range(8):  # Many times faster than a full decomposition, and close enough for colours.
+        axes = np.linalg.qr(tokens.T @ (tokens @ axes))[0]
+    values = tokens @ axes
+    low, high = np.percentile(values, [2, 98], axis=0)
+    return np.asarray(((values - low) / (high - low + 1e-9)).clip(0, 1) * 255, np.uint8).reshape(*clip.scale.shape, 3)
+
+
+def clip_pictures(
+    store: Store, clip: Clip, steps: Sequence[int], longest: int, root: Location | None = None, *, decode: bool = True
+) -> list[np.ndarray]:
+    """At these positions of the paths."""
+    size, numbers = scaled(clip.size, longest), path_frames(clip)
+    if decode and (frames := video_frames(store, clip.id, [numbers[step] for step in steps], size, root)):
+        return frames
+    colours, stride = token_colours(clip), (len(clip.paths) - 1) / (len(clip.tracks) - 1)
+    return [cv2.resize(colours[round(step / stride)], size, interpolation=cv2.INTER_NEAREST) for step in steps]

@@ -1,0 +1,152 @@
+"""The default detector: matched queries say where each actor is, and the TATs inside that tube what they do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import linear_sum_assignment
+from torch import nn
+
+from tats.errors import TatsError
+from tats.progress import progress_bar
+from tats.sources.layouts import footage_of
+from tats.stad.actors import Actor, box_overlap, find_actors
+from tats.stad.annotated import Annotated, Targets
+from tats.stad.classifier import MOMENTS, Classifier, Lessons
+from tats.stad.describe import Describer
+from tats.stad.fitting import Schedule
+from tats.stad.inside import InTube, prominence, tubes_of
+from tats.stad.refiner import Refiner, actor_rows
+from tats.stad.trimming import Scored
+from tats.stad.tubes import interpolated, to_pixels
+from tats.store import Queries, Store
+from tats.train.model import TokenShape
+
+MOST_WINDOWS = 5000
+"""Training takes a sample of a larger set: the ridge's cost grows with the cube."""
+_MOST_BYSTANDERS, _CALIBRATION_WINDOWS = 2, 600
+_LEAST_OVERLAP = 0.3
+
+
+def _at_moments(values: np.ndarray) -> np.ndarray:
+    return np.interp(np.linspace(0, 1, MOMENTS), np.linspace(0, 1, len(values)), values).astype(np.float32)
+
+
+def _moment_cues(tubes: Sequence[InTube]) -> torch.Tensor:
+    """[actors, MOMENTS, 3]: how clearly a person, and how busy, beside its own peak and outright."""
+    cues = []
+    for tube in tubes:
+        busy = _at_moments(gaussian_filter1d(tube.clip.flow[..., 4].sum(axis=1), 1.0, mode="nearest"))
+        cues.append(
+            np.column_stack(
+                [_at_moments(tube.actor.presence), np.sqrt(busy / (busy.max() + 0.01)), np.log(busy + 0.01)]
+            )
+        )
+    return torch.from_numpy(np.stack(cues))
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A training window's actors, with the annotated tube that each is, or -1."""
+
+    actors: list[Actor]
+    matches: np.ndarray
+    targets: Targets
+
+
+def _matched(actors: Sequence[Actor], targets: Targets) -> np.ndarray:
+    overlap = box_overlap(np.stack([actor.boxes for actor in actors])[:, None], targets.boxes) * targets.present
+    overlap = overlap.sum(axis=2) / targets.present.sum(axis=1).clip(1)
+    matches = np.full(len(actors), -1)
+    for actor, target in zip(*linear_sum_assignment(overlap, maximize=True), strict=True):
+        if overlap[actor, target] >= _LEAST_OVERLAP:
+            matches[actor] = target
+    return matches
+
+
+class DefaultDetector(nn.Module):
+    def __init__(self, labels: Sequence[str], shape: TokenShape, query_channels: int, width: int = 0) -> None:
+        """`width` is the description's, which training finds."""
+        super().__init__()
+        self.labels = list(labels)
+        self.refiner, self.describer = Refiner(query_channels), Describer(shape)
+        self.classifier = Classifier(width, len(labels))
+
+    @torch.no_grad()
+    def boxes(self, actor: Actor) -> np.ndarray:
+        return np.asarray(self.refiner(actor_rows(actor)).numpy())
+
+    def scored(self, window: Queries, tubes: Sequence[InTube]) -> Scored:
+        classes, acting = self.classifier(
+            self.describer(tubes), torch.tensor(prominence(tubes)).float(), _moment_cues(tubes)
+        )
+        moments = np.linspace(0, MOMENTS - 1, len(window.frame_indices))
+        acting_by_frame = interpolated(moments, np.arange(MOMENTS), acting.numpy().T).T
+        boxes = to_pixels(np.stack([self.boxes(tube.actor) for tube in tubes]), window.size)
+        return Scored(window.frame_indices + 1, boxes, acting_by_frame[..., None] * classes.numpy()[:, None])
+
+    def learn(self, data: Annotated, clips: Store, schedule: Schedule) -> int:
+        """Returns how many annotated tubes, counted in each window, no person in the queries overlaps."""
+        order = np.random.default_rng(schedule.seed).permutation(len(windows := data.windows))
+        windows = [windows[number] for number in order[:MOST_WINDOWS]]
+        seen = []
+        with progress_bar(len(windows), "Finding actors", "clip", show=schedule.progress) as bar:
+            for video, name in windows:
+                window = data.store[name]
+                actors, targets = find_actors(window), data.targets(video, window)
+                seen.append(_Seen(actors, _matched(actors, targets), targets))
+                bar.update()
+        pairs = [
+            (one, actor, match)
+            for one in seen
+            for actor, match in zip(one.actors, one.matches, strict=True)
+            if match >= 0
+        ]
+        rows = [actor_rows(actor)[one.targets.present[match]] for one, actor, match in pairs]
+        if not rows:
+            raise TatsError(
+                "No annotated box overlaps a person that DETR found. Check that boxes are in pixels, frames from 1."
+            )
+        wanted = [torch.from_numpy(one.targets.boxes[match][one.targets.present[match]]) for one, _, match in pairs]
+        self.refiner.learn(rows, wanted, schedule)
+
+        def tubes(count: int) -> Iterator[list[InTube]]:
+            for (_, name), one in zip(windows[:count], seen, strict=False):
+                yield tubes_of(clips[name], data.store[name], one.actors)
+
+        self.describer.fit(
+            found[one.matches.argmax()] for found, one in zip(tubes(_CALIBRATION_WINDOWS), seen, strict=False)
+        )
+        footage = [data.store.fact(name, "group") or footage_of(video) or video for video, name in windows]
+        lessons = []
+        with progress_bar(len(windows), "Describing", "clip", show=schedule.progress) as bar:
+            for found, one, group in zip(
+                tubes(len(windows)), seen, np.unique(footage, return_inverse=True)[1], strict=True
+            ):
+                lessons.append(self._lessons(found, one, int(group)))
+                bar.update()
+        joined = {
+            name: torch.cat([getattr(one, name) for one in lessons]) for name in vars(lessons[0]) if name != "streams"
+        }
+        streams = [torch.cat(parts) for parts in zip(*(one.streams for one in lessons), strict=True)]
+        lessons = [replace(lessons[0], streams=streams, **joined)]
+        self.classifier = Classifier(sum(stream.shape[1] for stream in streams), len(self.labels))
+        self.classifier.learn(lessons[0])
+        return sum(len(one.targets.classes) for one in seen) - len(pairs)
+
+    def _lessons(self, tubes: Sequence[InTube], seen: _Seen, group: int) -> Lessons:
+        kept = [*np.flatnonzero(seen.matches >= 0), *np.flatnonzero(seen.matches < 0)[:_MOST_BYSTANDERS]]
+        matches, targets = seen.matches[kept], seen.targets
+        acting = [
+            _at_moments(targets.present[match]) if match >= 0 else np.zeros(MOMENTS, np.float32) for match in matches
+        ]
+        return Lessons(
+            streams=self.describer([tubes[number] for number in kept]),
+            prominence=torch.tensor(prominence(tubes)[kept]).float(),
+            moments=_moment_cues(tubes)[kept],
+            classes=torch.from_numpy(np.append(targets.classes, -1)[matches]),
+            acting=torch.from_numpy(np.stack(acting)),
+            groups=torch.full((len(kept),), group),
+        )

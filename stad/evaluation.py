@@ -1,0 +1,109 @@
+"""Runs a trained detector on a split's test videos, and scores it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tats.errors import TatsError, some
+from tats.hardware import pick_device
+from tats.progress import progress_bar
+from tats.stad.actors import find_actors
+from tats.stad.annotated import Annotated
+from tats.stad.box_table import write_tubes
+from tats.stad.inside import tubes_of
+from tats.stad.paper import PaperDetector
+from tats.stad.run import Detector, load_detector, open_caches, read_detector_settings, with_tokens
+from tats.stad.scoring import Scores, require_test_boxes, score_tubes
+from tats.stad.training import CONTENT_DIGITS, default_run
+from tats.stad.trimming import FOR_SCORING, Trim, trimmed_tubes
+from tats.stad.truth import find_truth, read_truth
+from tats.stad.tubes import Tube
+from tats.store import QueryStore, Store
+from tats.store.files import check_output
+from tats.store.layout import Location
+
+
+@dataclass(frozen=True)
+class DetectorScores(Scores):
+    missing_videos: list[str]
+    """Annotated for testing, but not in the store. They count as missed."""
+    short_videos: list[str]
+    """They decode to fewer frames than are annotated. The rest count as missed."""
+    run: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tested:
+    scores: DetectorScores
+    tubes: list[Tube]
+    data: Annotated
+    truth: Path
+    split: int
+
+
+def detect_cached(
+    model: Detector, queries: QueryStore, clips: Store | None, clip_id: str, trim: Trim = FOR_SCORING
+) -> tuple[list[Tube], list[Tube]]:
+    """A clip's tubes, and the boxes that frame-AP is measured on."""
+    if isinstance(model, PaperDetector):
+        tubes, boxes = model.detect(queries, clip_id)
+        return [tube for tube in tubes if tube.score >= trim.least_score], boxes
+    assert clips is not None
+    windows = (queries[name] for name in queries.windows[clip_id])
+    scored = [model.scored(window, tubes_of(clips[window.id], window, find_actors(window))) for window in windows]
+    tubes = trimmed_tubes(clip_id, scored, model.labels, trim)
+    return tubes, tubes
+
+
+def evaluate_detector(store: Location | None = None, run: Location | None = None, **options: Any) -> DetectorScores:
+    """`options` are those of `examine_detector`."""
+    return examine_detector(store, run, **options).scores
+
+
+def examine_detector(
+    store: Location | None = None,
+    run: Location | None = None,
+    *,
+    truth: Location | None = None,
+    root: Location | None = None,
+    split: int | None = None,
+    features: Sequence[str] = (),
+    output: Location | None = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> Tested:
+    """`truth` and `split` are the run's by default. `output` takes the tubes as CSV."""
+    started, run = time.perf_counter(), Path(run) if run else default_run(store)
+    settings = read_detector_settings(run)
+    truth = find_truth(truth, root) if truth or root else Path(settings.truth)
+    split = settings.split if split is None else split
+    check_output("--output", output, (".csv",), [truth])
+    known = read_truth(truth, split)
+    require_test_boxes(known, truth, split)
+    if not set(settings.labels) & set(known.labels):
+        raise TatsError(f"The run in {run} knows {some(settings.labels)}, and {truth} has none of these classes.")
+    queries, clips = open_caches(store, run, settings, features)
+    data, trained_on = Annotated(with_tokens(queries, clips), known, known.test_videos), set(settings.contents)
+    if seen := [video for video in data.clip_of if data.content(video)[:CONTENT_DIGITS] in trained_on]:
+        raise TatsError(
+            f"The run in {run} was trained on {some(seen)}, so they cannot test it. Use the run's --split; "
+            "in a CSV, mark videos as train or test in a column `split`, and train again."
+        )
+    model = load_detector(run, settings, pick_device(device))
+    tubes: list[Tube] = []
+    boxes: list[Tube] = []
+    with progress_bar(len(data.clip_of), "Detecting", "video", show=progress) as bar:
+        for video, clip_id in data.clip_of.items():
+            for found, kept in zip(detect_cached(model, queries, clips, clip_id), (tubes, boxes), strict=True):
+                kept += [data.as_annotated(video, tube) for tube in found]
+            bar.update()
+    seconds = round(time.perf_counter() - started, 2)
+    scores = DetectorScores(
+        **vars(score_tubes(tubes, known, boxes)), **vars(data.coverage), run=str(run), seconds=seconds
+    )
+    if output:
+        write_tubes(Path(output), tubes)
+    return Tested(scores, tubes, data, truth, split)

@@ -1,0 +1,28 @@
+"""Writes a video again with its tubes drawn."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tats.extract.video import FRAME_FOLDER_FPS, open_video
+from tats.pictures.drawing import PALETTE, with_boxes
+from tats.pictures.files import write_video
+from tats.stad.tubes import Tube
+
+
+def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:
+    """At the video's mean frame rate, with no sound."""
+    video, labels = open_video(source), sorted({tube.label for tube in tubes})
+    seconds, boxes = video.expected_seconds(), defaultdict(list)
+    for tube in tubes:
+        colour = PALETTE[labels.index(tube.label) % len(PALETTE)]
+        for frame, corners in zip(tube.frames.tolist(), tube.boxes.tolist(), strict=True):
+            boxes[frame].append((corners, f"{tube.label} {tube.score:.2f}", colour))
+
+    def frames() -> Iterator[np.ndarray]:
+        for number, frame in enumerate(video.frames(), 1):
+            yield with_boxes(frame.rgb(), boxes[number])
+
+    write_video(file, frames(), (len(seconds) - 1) / seconds[-1] if seconds[-1] else FRAME_FOLDER_FPS)

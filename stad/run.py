@@ -1,0 +1,125 @@
+"""A detector's folder: its settings and weights. Nothing in it is a pickle."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tats.errors import TatsError, some
+from tats.extract.checkpoint import below
+from tats.stad.default import DefaultDetector
+from tats.stad.detr import Decoder
+from tats.stad.paper import PaperDetector
+from tats.stad.settings import DetectorRecipe
+from tats.store import FeatureSet, QueryStore, Store, layout
+from tats.store.layout import Location
+from tats.train.model import TokenShape
+from tats.train.run import MODEL, load_tensors, read_record, require_held
+
+DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION = "tats-detector", 1
+Detector = DefaultDetector | PaperDetector
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    recipe: DetectorRecipe
+    labels: list[str]
+    seed: int
+    truth: str
+    split: int
+    queries: FeatureSet
+    pair: tuple[FeatureSet, FeatureSet] | None
+    """Tracks and tokens, which only the default recipe reads."""
+    lessons_sha256: str
+    """Of the training clips and their boxes, so that a run resumes only on the data it began with."""
+    contents: list[str]
+    """The start of each training video's SHA-256, so that none is ever tested on."""
+
+    def to_json(self) -> bytes:
+        return json.dumps(
+            {"format": DETECTOR_FORMAT, "version": DETECTOR_FORMAT_VERSION, **asdict(self)}, indent=2
+        ).encode()
+
+    def fixed(self) -> dict[str, Any]:
+        """What must not change within a run, under the names that users know."""
+        recipe = asdict(self.recipe)
+        features = [one.name for one in (self.queries, *(self.pair or ()))]
+        return {
+            "recipe": recipe.pop("name"),
+            **recipe,
+            "seed": self.seed,
+            "features": features,
+            "clips_sha256": self.lessons_sha256,
+        }
+
+
+def read_detector_settings(run: Path) -> DetectorSettings:
+    def parse(record: dict[str, Any]) -> DetectorSettings:
+        parts: dict[str, Any] = {
+            "recipe": DetectorRecipe(**record["recipe"]),
+            "queries": FeatureSet(**record["queries"]),
+            "pair": record["pair"] and tuple(FeatureSet(**one) for one in record["pair"]),
+        }
+        return DetectorSettings(**record | parts)
+
+    return read_record(run, DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION, "tats stad train", parse)
+
+
+def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -> Detector:
+    """The default detector stays on the CPU, where it takes milliseconds for a window."""
+    tensors, facts = load_tensors(run / MODEL, "tats stad train")
+    channels = settings.queries.settings["query_channels"]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            if settings.pair:
+                width = len(tensors["classifier.weights"])
+                model: Detector = DefaultDetector(settings.labels, TokenShape.of(settings.pair[1]), channels, width)
+            else:
+                decoder = (
+                    Decoder(below(tensors, "decoder."), facts["heads"]) if settings.recipe.replays_decoder else None
+                )
+                model = PaperDetector(settings.recipe, settings.labels, channels, decoder).to(device)
+        model.load_state_dict(tensors)
+    except (KeyError, RuntimeError) as error:
+        raise TatsError(
+            f"{run / MODEL} does not belong with its settings.json. Restore the run's own files."
+        ) from error
+    return model.eval()
+
+
+def open_caches(
+    store: Location | None, run: Path, settings: DetectorSettings, features: Sequence[str] = ()
+) -> tuple[QueryStore, Store | None]:
+    """The store's copy of the features that the run was trained on."""
+    files = layout.locate(store)
+    held = layout.feature_sets(files)
+    if features:
+        held = [
+            *layout.matching_queries(held, features),
+            *(one for pair in layout.matching_pairs(held, features) for one in pair),
+        ]
+    require_held([settings.queries, *(settings.pair or ())], held, f"{files.location} has", run)
+    return QueryStore(files, settings.queries), Store(files, *settings.pair, windows=True) if settings.pair else None
+
+
+def with_tokens(queries: QueryStore, clips: Store | None) -> QueryStore:
+    """Counts a clip whose tokens failed as failed, and refuses where they were never extracted."""
+    if clips is None:
+        return queries
+    content = dict(zip(clips.ids, clips.column("source_sha256"), strict=True))
+    lacking = []
+    for clip_id, names in list(queries.windows.items()):
+        if errors := [clips.failed[name] for name in names if name in clips.failed]:
+            queries.failed[clip_id] = errors[0]
+            del queries.windows[clip_id]
+        elif any(content.get(name) != queries.fact(name, "source_sha256") for name in names):
+            lacking.append(clip_id)
+    if lacking:
+        raise TatsError(
+            f"{queries.files.location} has queries but not the same frames' tokens for {some(lacking)}. "
+            "Run `tats stad extract` again with --tokens."
+        )
+    return queries

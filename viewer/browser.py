@@ -1,0 +1,111 @@
+"""Answers the front end's questions about a store, as plain data. A page embeds the answers; a server sends them.
+
+Clips are named by their place in the listing, so no request ever holds a path.
+"""
+
+from __future__ import annotations
+
+import base64
+import threading
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tats.pictures.files import jpeg_address
+from tats.pictures.footage import clip_pictures, path_frames, scaled, token_colours, video_frames
+from tats.store import Store, open_store
+from tats.store.arrays import PATH_UNITS
+from tats.store.layout import Location
+
+if TYPE_CHECKING:
+    from tats.viewer.insight import Insight
+
+_FRAME_PIXELS, _THUMBNAIL_PIXELS = 640, 200
+_MOST_DECODED_FOR_THUMBNAIL = 300
+PARTS = ("clip", "frames", "thumbnail", "model", "similar")
+
+
+def _packed(array: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(np.ascontiguousarray(array, dtype).tobytes()).decode()
+
+
+class Browser:
+    def __init__(
+        self,
+        store: Location | None,
+        features: Sequence[str] = (),
+        run: Location | None = None,
+        root: Location | None = None,
+    ) -> None:
+        self._features, self._run, self.root = features, Path(run) if run else None, root
+        self.store: Store = self._opened(store)
+        self.clip = lru_cache(maxsize=16)(self.store.__getitem__)
+        self._insight: Insight | None = None
+        self._loading = threading.Lock()
+
+    def _opened(self, store: Location | None) -> Store:
+        if self._run is None:
+            return open_store(store, self._features)
+        from tats.train.run import open_store_for, read_settings
+
+        return open_store_for(store, self._run, read_settings(self._run), self._features)
+
+    def insight(self) -> Insight:
+        """Loaded on first use: it needs torch, and the listing and the tracks should not wait for that."""
+        with self._loading:
+            from tats.viewer.insight import Insight
+
+            self._insight = self._insight or Insight(self.store, self._run, self._features)
+            return self._insight
+
+    def listing(self, numbers: Sequence[int] | None = None) -> dict[str, Any]:
+        """Of these complete clips, or all; then every failed one."""
+        store = self.store
+        columns: dict[str, list[Any]] = {"ids": store.ids, "labels": store.labels, "splits": store.column("split")}
+        chosen = {name: values if numbers is None else [values[n] for n in numbers] for name, values in columns.items()}
+        rows = store.listed.select(["id", "label", "split"]).to_pylist() if store.failed else []
+        return {
+            "store": Path(store.location).name,
+            "total": len(store),
+            "pending": store.pending,
+            "model": self._run.name if self._run else "the training-free model",
+            **chosen,
+            "failed": [row | {"error": store.failed[row["id"]]} for row in rows if row["id"] in store.failed],
+        }
+
+    @cached_property
+    def statistics(self) -> dict[str, list[float]]:
+        return {name: np.round(values, 3).tolist() for name, values in self.store.track_statistics().items()}
+
+    def part(self, name: str, number: int) -> Any:
+        """`name` is one of PARTS."""
+        clip = self.clip(self.store.ids[number])
+        if name == "frames":
+            size = scaled(clip.size, min(max(clip.size), _FRAME_PIXELS))
+            frames = video_frames(self.store, clip.id, path_frames(clip), size, self.root)
+            return [jpeg_address(rgb) for rgb in frames] if frames else None
+        if name == "thumbnail":
+            # Nothing seeks, so a window deep in a long video would hold up the list.
+            near = clip.frame_indices[0] < _MOST_DECODED_FOR_THUMBNAIL
+            return jpeg_address(clip_pictures(self.store, clip, [0], _THUMBNAIL_PIXELS, self.root, decode=near)[0])
+        if name == "model":
+            return {
+                "weights": self.insight().weights(clip).astype(float).round(4).tolist(),
+                "boxes": self.insight().boxes(clip),
+            }
+        if name == "similar":
+            return self.insight().similar(clip)
+        return {
+            "size": clip.size,
+            "grid": clip.scale.shape,
+            "frames": path_frames(clip),
+            "seconds": clip.path_seconds.round(3).tolist(),
+            "birth": clip.birth.tolist(),
+            "units": PATH_UNITS,
+            "paths": _packed((clip.paths / clip.size * PATH_UNITS).round(), "<i2"),
+            "visible": _packed(clip.path_visible, "u1"),
+            "colours": _packed(token_colours(clip), "u1"),
+        }

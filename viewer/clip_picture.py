@@ -1,0 +1,55 @@
+"""One clip with its trails, as a contact sheet or a moving picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tats.errors import TatsError, some
+from tats.pictures.drawing import PALETTE, contact_sheet, with_boxes, with_trails
+from tats.pictures.files import write_picture, write_video
+from tats.pictures.footage import clip_pictures
+from tats.store.files import check_output
+from tats.store.layout import Location
+from tats.viewer.browser import Browser
+
+_SHEET_PIXELS, _MOVING_PIXELS, _COLUMNS = 320, 640, 4
+_SLOWEST_FPS, _FASTEST_FPS = 4, 30
+
+
+def render_clip(
+    store: Location | None,
+    clip_id: str | None,
+    file: Location,
+    *,
+    features: Sequence[str] = (),
+    run: Location | None = None,
+    root: Location | None = None,
+) -> Path:
+    """`file` ends in .png, .gif or .mp4. With no id, the store's first clip is drawn."""
+    path, browser = Path(file), Browser(store, features, run, root)
+    data = browser.store
+    check_output("--render", file, (".png", ".gif", ".mp4"), data.listed["path"].to_pylist())
+    if not data.ids:
+        raise TatsError(f"{data.location} has no complete clip to draw (failed: {some(data.failed) or 'none'}).")
+    clip, kind = data[clip_id or data.ids[0]], path.suffix.lower()
+    steps = range(0, len(clip.paths), (len(clip.paths) - 1) // (len(clip.tracks) - 1) if kind == ".png" else 1)
+    pictures = clip_pictures(data, clip, steps, _SHEET_PIXELS if kind == ".png" else _MOVING_PIXELS, root)
+    weights, people = browser.insight().weights(clip), browser.insight().boxes(clip)
+    frames = []
+    for step, rgb in zip(steps, pictures, strict=True):
+        boxes = [
+            (
+                np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2]) * np.tile(rgb.shape[1::-1], 2),
+                "",
+                PALETTE[int(who) % len(PALETTE)],
+            )
+            for who, _, x, y, w, h in (people[step] if people else ())
+        ]
+        frames.append(with_boxes(with_trails(rgb, clip, step, weights), boxes))
+    fps = float(np.clip((len(frames) - 1) / (np.ptp(clip.seconds) + 1e-9), _SLOWEST_FPS, _FASTEST_FPS))
+    if kind == ".mp4":
+        write_video(path, frames, fps)
+    else:
+        write_picture(path, [contact_sheet(frames, _COLUMNS)] if kind == ".png" else frames, fps)
+    return path
