@@ -16,8 +16,8 @@ from tats.train.motion import MovingTats
 from tats.train.run import untrained_model
 from tats.train.scoring import all_similarities
 
-# From a detector's fit on JHMDB's training videos, with the same meaning for any action.
-_PROMINENCE_WEIGHTS, _PROMINENCE_BIAS = np.array([2.9, 0.0, 1.8, 0.8, 1.0]), 2.0
+# A logistic fit of who is the annotated actor, on the training videos of JHMDB's few-shot training classes.
+_PROMINENCE_WEIGHTS, _PROMINENCE_BIAS = np.array([4.0, 0.2, 2.0, 0.9, 1.6]), 4.4
 _CLEAR_PERSON = 0.15
 _LEAST_FLOW = 0.02
 """Summed over a step's samples, in frame sizes. Sensor noise stays below it."""

@@ -13,11 +13,14 @@ async function start() {
   document.title = byId("store").textContent = listing.store;
   byId("summary").textContent = counts.filter(Boolean).join(", ");
 
+  let listScroll = 0;
   const route = () => {
     const id = new URLSearchParams(`id=${location.hash.slice(1)}`).get("id");
     const known = list.numbers.has(id);
+    if (!byId("list").hidden) listScroll = scrollY;
     [byId("list").hidden, byId("player").hidden, byId("problem").hidden] = [known, !known, true];
     list.turnTo(list.page);
+    scrollTo(0, known ? 0 : listScroll);
     if (known) player.open(id).catch(complain);
     else player.close();
     if (id && !known) complain(new Error(`There is no clip ${id} here.`));

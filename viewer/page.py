@@ -64,6 +64,9 @@ def write_page(
     with progress_bar(len(numbers), "Drawing", "clip", show=progress) as bar:
         for place, number in enumerate(numbers):
             answers |= {f"{part}/{place}": browser.part(part, number) for part in PARTS}
+            for other in answers[f"similar/{place}"]:
+                if other["number"] not in numbers:
+                    other["thumbnail"] = browser.part("thumbnail", other["number"])
             bar.update()
     write_durably(file, front_end(answers))
     return file

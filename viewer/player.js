@@ -30,7 +30,7 @@ class Player {
       signal.throwIfAborted();
       return answer;
     };
-    this.id = byId("name").textContent = id;
+    this.id = byId("name").textContent = byId("name").title = id;
     byId("previous-clip").disabled = !this.list.neighbour(id, -1);
     byId("next-clip").disabled = !this.list.neighbour(id, 1);
     byId("similar").replaceChildren("Looking...");
@@ -53,8 +53,8 @@ class Player {
   async addInsight(clip, part, signal) {
     Object.assign(clip, await part("model"));
     this.draw();
-    const cards = (await part("similar")).map(({ id, label, score }) =>
-      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal),
+    const cards = (await part("similar")).map(({ id, label, score, thumbnail }) =>
+      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal, thumbnail),
     );
     byId("similar").replaceChildren(...cards);
   }
