@@ -1,4 +1,4 @@
-"""`python -m tats.benchmarks`, which `make bench` runs. With no command: those that need no data."""
+"""`python -m tats.benchmarks`, which `make bench` runs. With no command: every speed, on generated videos."""
 
 import tempfile
 from collections.abc import Mapping
@@ -7,13 +7,29 @@ from pathlib import Path
 import click
 
 from tats.benchmarks.ablation import ablation
-from tats.benchmarks.extraction import extraction_memory, extraction_speed
+from tats.benchmarks.episodes import episode_speed, read_speed
+from tats.benchmarks.extraction import FAST_SETTING, detr_speed, extraction_memory, extraction_speed, stage_costs
+from tats.benchmarks.few_shot_detection import few_shot_detection
 from tats.benchmarks.index import index_speed
+from tats.benchmarks.official import LiveBackbone
+from tats.benchmarks.samples import write_clips
+from tats.benchmarks.shift_study import shift_study
+from tats.benchmarks.startup import startup_speed
 from tats.benchmarks.tracking import badja_accuracy
 from tats.demo.figures import generate_videos
+from tats.extract import extract
+from tats.hardware import core_count, pick_device
 from tats.reports import table
+from tats.stad.settings import LATE_SHIFTS
+from tats.store import open_store
 
 PATH = click.Path(exists=True, path_type=Path)
+PARTS = ("extraction", "sizes", "stages", "detr", "episodes", "reads", "startup")
+_SIZES = {
+    "40 s at 320 x 240": (12, (320, 240), 40),
+    "2 s at 1080p": (40, (1920, 1080), 2),
+    "40 s at 1080p": (6, (1920, 1080), 40),
+}
 
 
 def report(title: str, figures: Mapping[str, object]) -> None:
@@ -30,19 +46,41 @@ def scratch_folder() -> Path:
 def main(context: click.Context) -> None:
     if context.invoked_subcommand is None:
         context.invoke(speed)
-        context.invoke(index)
-        context.invoke(memory, minutes=2)
 
 
 @main.command()
 @click.argument("videos", type=PATH, required=False)
-@click.option("--backbone", default="dinov2-small")
-@click.option("--precision", default="auto")
-def speed(videos: Path | None, backbone: str, precision: str) -> None:
-    """Extraction of VIDEOS, or of generated clips, beside the float32 backbone alone."""
+@click.option("--only", multiple=True, type=click.Choice(PARTS), help="Repeatable.")
+@click.option("--backbone", show_default="dinov2-small on a CPU, dinov2-base on a GPU")
+@click.option("--device", default="auto")
+def speed(videos: Path | None, only: tuple[str, ...], backbone: str | None, device: str) -> None:
+    """Each interface beside the usual way, on VIDEOS or on generated clips. Needs 8 GB of temporary space."""
+    parts, where, store = set(only or PARTS), pick_device(device), scratch_folder() / "store"
+    backbone = backbone or ("dinov2-small" if where.type == "cpu" else "dinov2-base")
     if videos is None:
-        generate_videos(videos := scratch_folder(), clips_per_class=8)
-    report("Extraction", extraction_speed(videos, scratch_folder(), backbone, precision))
+        generate_videos(videos := scratch_folder(), clips_per_class=8 if where.type == "cpu" else 150)
+    click.echo(f"{backbone} on {where}, with {core_count()} cores. Baselines are timed on samples.")
+    live = LiveBackbone(backbone, where)
+    if "extraction" in parts:
+        report("Extraction", extraction_speed(videos, store, backbone, live))
+        report(
+            f"With {' '.join(FAST_SETTING)}", extraction_speed(videos, scratch_folder(), backbone, live, FAST_SETTING)
+        )
+    for name, shape in _SIZES.items() if "sizes" in parts else ():
+        clips = write_clips(scratch_folder() / "videos", *shape)
+        report(f"Extraction of {name}", extraction_speed(clips, scratch_folder(), backbone, live))
+    if "stages" in parts:
+        report("Stages", stage_costs(videos, scratch_folder(), backbone, where))
+    if "detr" in parts:
+        report("DETR", detr_speed(videos, scratch_folder(), where))
+    if parts & {"episodes", "reads", "startup"}:
+        extract(videos, store, backbone=backbone, device=device)
+    if "episodes" in parts:
+        report("Episodes", episode_speed(open_store(store), scratch_folder(), live))
+    for count in (100, 10_000) if "reads" in parts else ():
+        report(f"Reading a store of {count:,} clips", read_speed(open_store(store), scratch_folder(), count))
+    if "startup" in parts:
+        report("Starting", startup_speed(open_store(store), scratch_folder(), backbone))
 
 
 @main.command()
@@ -53,7 +91,7 @@ def index() -> None:
 
 
 @main.command()
-@click.option("--minutes", default=60.0)
+@click.option("--minutes", default=20.0)
 def memory(minutes: float) -> None:
     """Peak memory for a long 1080p video beside a short one."""
     report("Memory", extraction_memory(scratch_folder(), "dinov2-small", minutes))
@@ -62,8 +100,9 @@ def memory(minutes: float) -> None:
 @main.command()
 @click.argument("badja", type=PATH)
 def tracking(badja: Path) -> None:
-    """The built-in tracker's accuracy."""
-    report("Tracking", badja_accuracy(badja))
+    """The built-in trackers' accuracy."""
+    for tracker in ("flow", "flow-fast"):
+        report(tracker, badja_accuracy(badja, tracker))
 
 
 @main.command()
@@ -73,6 +112,28 @@ def tracking(badja: Path) -> None:
 def ideas(store: Path, splits: Path | None, run: Path | None) -> None:
     """The default model's accuracy with each idea taken out."""
     report("Accuracy at 1 / 5 shots", ablation(store, splits, run))
+
+
+@main.command()
+@click.argument("store", type=PATH)
+@click.argument("truth", type=PATH)
+@click.option("--shift", "names", multiple=True, default=LATE_SHIFTS, type=click.Choice(LATE_SHIFTS))
+@click.option("--seeds", default=5)
+@click.option("--steps", type=int, show_default="the recipe's")
+def shifts(store: Path, truth: Path, names: tuple[str, ...], seeds: int, steps: int | None) -> None:
+    """The detection paper's study. The decoder's rows need a store made with --keep-encoder."""
+    for name, scores in shift_study(store, truth, names, seeds, steps):
+        report(name, scores)
+
+
+@main.command("few-shot-detection")
+@click.argument("store", type=PATH)
+@click.argument("truth", type=PATH)
+@click.argument("splits", type=PATH)
+def detection(store: Path, truth: Path, splits: Path) -> None:
+    """Detection of the test classes in SPLITS from 1 and 5 examples of each."""
+    for name, scores in few_shot_detection(store, truth, splits).items():
+        report(name, scores)
 
 
 main()

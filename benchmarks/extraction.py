@@ -1,90 +1,133 @@
-"""Extraction's time beside the backbone's own, and its memory beside a video's length."""
+"""Extraction beside the float32 models alone, and what each of its stages costs."""
 
-import subprocess
-import sys
+import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-import av
 import cv2
-import numpy as np
-import psutil
 import torch
 
-from tats.demo.figures import draw_clip
-from tats.extract import Settings
+from tats.benchmarks.official import LiveBackbone, decoded, seconds_of, transformers_detr
+from tats.benchmarks.samples import command_cost, write_clips
+from tats.extract import Settings, extract
+from tats.extract.backbone import Backbone
 from tats.extract.checkpoint import find_checkpoint
-from tats.extract.reading import Wanted, read_video
+from tats.extract.pixels import normalised
+from tats.extract.reading import Reading, Wanted, read_video
 from tats.extract.trackers import load_tracker
-from tats.pictures.files import write_video
-from tats.sources import read_source
+from tats.hardware import core_count
+from tats.sources import ClipSource, read_source
+from tats.stad.cache import DETECTORS, find_detector
+from tats.store import open_queries, open_store, summarise_store
+from tats.store.files import Files
+from tats.store.segment import Entry, commit
 
-_SAMPLE_CLIPS = 40
+_SAMPLE_CLIPS = 24
+FAST_SETTING = ("--tracker", "flow-fast", "--image-size", "182")
+Figures = dict[str, object]
 
 
-def extraction_speed(videos: Path, scratch: Path, backbone: str, precision: str) -> dict[str, float]:
-    """The whole command on every clip, against transformers' float32 model alone on a sample of their frames."""
-    from transformers import AutoModel
-
+def _sample(videos: Path, count: int = _SAMPLE_CLIPS) -> Sequence[ClipSource]:
     clips = read_source(videos).clips
-    sample = [Wanted(clip, {"tokens": 1}) for clip in clips[:: max(1, len(clips) // _SAMPLE_CLIPS)]]
-    cv2.setNumThreads(1)
+    return clips[:: -(-len(clips) // count)]
 
-    def read_sample(*kinds: str) -> tuple[list[np.ndarray], float]:
-        started = time.process_time()
-        wanted = ([Wanted(clip.source, dict.fromkeys(kinds, 1))] for clip in sample)
-        readings = [reading for one in wanted for reading in read_video(one, Settings(), load_tracker("flow"))]
-        return [reading.pixels for reading in readings if reading.pixels is not None], time.process_time() - started
 
-    (pixels, decode_cpu), (_, both_cpu) = read_sample("tokens"), read_sample("tokens", "tracks")
-    model = AutoModel.from_pretrained(find_checkpoint(backbone).folder)
-    batches = [torch.from_numpy(frames).permute(0, 3, 1, 2) / 64 - 2 for frames in pixels]
-    with torch.inference_mode():
-        model(batches[0])
-        started, cpu_started = time.perf_counter(), time.process_time()
-        for batch in batches:
-            model(batch)
-        backbone_seconds, backbone_cpu = time.perf_counter() - started, time.process_time() - cpu_started
-
-    options = ["--backbone", backbone, "--precision", precision, "--device", "cpu"]
-    seconds, _ = _run_extraction(videos, scratch / "speed", options)
+def extraction_speed(
+    videos: Path, store: Path, backbone: str, live: LiveBackbone, options: Sequence[str] = ()
+) -> Figures:
+    """The whole command on every clip, against the baseline on a sample."""
+    count = len(read_source(videos).clips)
+    decoding, model = live.clip_seconds([clip.path for clip in _sample(videos)])
+    cost = command_cost(
+        "extract", videos, "--store", store, "--strict", "--backbone", backbone, "--device", live.device, *options
+    )
+    sets = {entry["kind"]: entry["bytes"] / count / 1e6 for entry in summarise_store(store)["feature_sets"]}
     return {
-        "clips": len(clips),
-        "clips_per_second": len(clips) / seconds,
-        "time_over_float32_backbone": seconds / len(clips) / (backbone_seconds / len(batches)),
-        "tracker_cpu_over_float32_backbone": (both_cpu - decode_cpu) / backbone_cpu,
+        "clips": count,
+        "clips a second": count / cost.seconds,
+        "time over the float32 backbone's": cost.seconds / count / model,
+        "time over decord's and the backbone's": cost.seconds / count / (decoding + model),
+        "peak MB": round(cost.peak_mb),
+        "MB a clip: tokens, tracks": f"{sets['tokens']:.2f}, {sets['tracks']:.2f}",
     }
 
 
-def extraction_memory(scratch: Path, backbone: str, minutes: float) -> dict[str, float]:
-    """Peak memory of all processes, in MB, for 1080p videos of 5 seconds and of `minutes`."""
-    short, long, fps = scratch / "short.mp4", scratch / "long.mp4", 10
-    frames = [cv2.resize(frame, (1920, 1080)) for frame in draw_clip("wave", np.random.default_rng(0))][:25]
-    write_video(short, frames + frames[::-1], fps)
-    with av.open(str(long), "w") as target:  # Repeats the packets: encoding an hour would take an hour.
-        for repeat in range(round(minutes * 12)):
-            with av.open(str(short)) as source:
-                stream = target.streams[0] if repeat else target.add_stream_from_template(source.streams.video[0])
-                for packet in source.demux():
-                    if packet.pts is not None and packet.dts is not None:
-                        offset = round(repeat * 5 / packet.time_base)
-                        packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream
-                        target.mux(packet)
-    peaks = [_run_extraction(video, scratch / video.stem, ["--backbone", backbone])[1] for video in (short, long)]
-    return {"minutes": minutes, "short_mb": peaks[0], "long_mb": peaks[1], "extra_mb": peaks[1] - peaks[0]}
+def stage_costs(videos: Path, scratch: Path, backbone: str, device: torch.device) -> Figures:
+    """Each stage alone, and the whole through Python. The device is busy for the backbone's share of the whole."""
+    sample, threads = _sample(videos), cv2.getNumThreads()
+
+    def read(tracker: str, *kinds: str) -> tuple[list[Reading], float]:
+        started, wanted = time.process_time(), ([Wanted(clip, dict.fromkeys(kinds, 1))] for clip in sample)
+        readings = [reading for one in wanted for reading in read_video(one, Settings(), load_tracker(tracker))]
+        return readings, (time.process_time() - started) / len(sample)
+
+    cv2.setNumThreads(1)
+    (_, decoding), (_, coarse) = read("flow", "tokens"), read("flow-fast", "tokens", "tracks")
+    readings, reading = read("flow", "tokens", "tracks")
+    cv2.setNumThreads(threads)
+    model, clips = (
+        Backbone(find_checkpoint(backbone), device, "auto"),
+        [r.pixels for r in readings if r.pixels is not None],
+    )
+    tokens = model.embed(clips)
+    embedding = seconds_of(lambda: model.embed(clips)) / len(clips)
+
+    report = extract(videos, scratch / "python", backbone=backbone, device=str(device))
+    store, started = open_store(scratch / "python"), time.process_time()
+    for features in (store.tracks, store.tokens):
+        made = tokens if features.kind == "tokens" else [{}] * len(tokens)
+        arrays = (one.arrays[features.kind] | more for one, more in zip(readings, made, strict=True))
+        commit(
+            Files(scratch / "written"),
+            features,
+            [Entry({"id": str(n), "generation": 1}, a) for n, a in enumerate(arrays)],
+        )
+    writing = (time.process_time() - started) / len(clips)
+    limits = {"decoding and tracking": reading / core_count(), "the backbone": embedding, "writing": writing}
+    return {
+        "CPU ms a clip: decoding": 1e3 * decoding,
+        "CPU ms a clip: tracking with flow": 1e3 * (reading - decoding),
+        "CPU ms a clip: tracking with flow-fast": 1e3 * (coarse - decoding),
+        "CPU ms a clip: writing": 1e3 * writing,
+        f"ms a clip: the backbone on {model.describe()}": 1e3 * embedding,
+        "clips a second through Python": report.extracted / report.seconds,
+        f"{device.type} busy with the backbone, percent": min(
+            100.0, 100 * embedding * report.extracted / report.seconds
+        ),
+        f"the limit, with {core_count()} cores": max(limits, key=limits.__getitem__),
+    }
 
 
-def _run_extraction(source: Path, store: Path, options: list[str]) -> tuple[float, float]:
-    """(seconds, peak MB)."""
-    started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "tats.cli", "extract", str(source), "--store", str(store), "--strict", *options]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as job:
-        while job.poll() is None:
-            try:
-                peak = max(peak, sum(member.memory_info().rss for member in (job, *job.children(recursive=True))))
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-    if job.returncode:
-        raise subprocess.CalledProcessError(job.returncode, command)
-    return time.perf_counter() - started, peak / 1e6
+def detr_speed(videos: Path, scratch: Path, device: torch.device) -> Figures:
+    """The whole command on a sample, against transformers' float32 DETR on decoded frames, one at a time."""
+    sample, listing = _sample(videos, 40), scratch / "sample"
+    listing.mkdir()
+    for number, clip in enumerate(sample):
+        os.symlink(clip.path, listing / f"{number}{Path(clip.path).suffix}")
+    cost = command_cost("stad", "extract", listing, "--store", scratch / "queries", "--strict", "--device", device)
+    store = open_queries(scratch / "queries")
+    frames = sum(store.fact(name, "frame_count") for names in store.windows.values() for name in names)
+    model = transformers_detr(find_detector(DETECTORS[0]).folder).to(device)
+    pixels = normalised(decoded(sample[0].path, 40)).permute(0, 3, 1, 2).to(device)
+    pixels = torch.nn.functional.interpolate(
+        pixels, scale_factor=max(240, min(480, *pixels.shape[2:])) / min(pixels.shape[2:])
+    )
+    with torch.inference_mode():
+        model(pixels[:1])
+        usual = seconds_of(lambda: [model(frame[None]) for frame in pixels]) / len(pixels)
+    return {
+        "frames a second": frames / cost.seconds,
+        "times transformers' float32 DETR": usual * frames / cost.seconds,
+        "peak MB": round(cost.peak_mb),
+        "kB a frame": summarise_store(scratch / "queries")["bytes"] / frames / 1e3,
+    }
+
+
+def extraction_memory(scratch: Path, backbone: str, minutes: float) -> Figures:
+    peaks = {}
+    for seconds in (4, 60 * minutes):
+        videos = write_clips(scratch / f"{seconds}", 1, (1920, 1080), seconds)
+        cost = command_cost("extract", videos, "--store", scratch / f"{seconds}-store", "--backbone", backbone)
+        peaks[f"peak MB for {seconds:g} s of 1080p"] = round(cost.peak_mb)
+    return dict(peaks)

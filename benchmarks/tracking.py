@@ -14,7 +14,7 @@ _ANNOTATED_SIZE = (1920, 1080)
 _LONGEST_GAP_FRAMES = 30
 
 
-def badja_accuracy(folder: Path) -> dict[str, float]:
+def badja_accuracy(folder: Path, tracker: str) -> dict[str, float]:
     """From each annotated frame to each later one, over the joints visible in both, in percent.
 
     `folder` holds NAME.json beside NAME/, a folder of frames.
@@ -28,7 +28,7 @@ def badja_accuracy(folder: Path) -> dict[str, float]:
         joints = np.array([note["joints"] for note in notes])[..., ::-1] * SIDE / _ANNOTATED_SIZE
         visible = np.array([note["visibility"] for note in notes])
         queries = np.column_stack([np.repeat(times, joints.shape[1]), joints.reshape(-1, 2)])
-        xy = track_points(frames, queries)[0].reshape(len(frames), *joints.shape)
+        xy = track_points(frames, queries, tracker)[0].reshape(len(frames), *joints.shape)
         for start, end in np.ndindex(len(times), len(times)):
             if 0 < times[end] - times[start] <= _LONGEST_GAP_FRAMES:
                 distances = np.linalg.norm(xy[times[end], start] - joints[end], axis=-1)

@@ -96,7 +96,9 @@ extraction_options = combined(
     root_option,
     lists_option,
     click.option("--backbone", default="dinov2-base", help="dinov2-small, -base, -large, a hub id or a folder."),
-    click.option("--tracker", default="flow", help="flow, cotracker2, cotracker3, tapir, npz or module:callable."),
+    click.option(
+        "--tracker", default="flow", help="flow, flow-fast, cotracker2, cotracker3, tapir, npz or module:callable."
+    ),
     tracker_dir_option,
     click.option("--decoder", default="pyav", help="pyav or decord."),
     click.option("--frames", default=8, help="Frames sampled from each clip."),

@@ -15,7 +15,7 @@ from tats.extract.dinov2 import Dinov2
 from tats.extract.pixels import Batcher, quantised
 from tats.hardware import describe_arithmetic, fast_dtype
 
-_CPU_FRAMES, _GPU_FRAMES = 4, 1 << 16
+_CPU_FRAMES, _GPU_FRAMES = 2, 1 << 16
 """On a CPU the activations should stay in the cache."""
 
 

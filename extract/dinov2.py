@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from tats.attention import attend
 from tats.extract.checkpoint import Weights, below
 from tats.extract.pixels import normalised
 
@@ -41,7 +42,7 @@ class _Block:
     def update(self, tokens: torch.Tensor) -> None:
         """In place, on float32 [B, L, D]: only the matrix products are reduced."""
         qkv = functional.linear(self._normed(tokens, 0), *self._qkv).unflatten(-1, (3, self._heads, -1))
-        mixed = functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
+        mixed = attend(*qkv.permute(2, 0, 3, 1, 4))
         tokens += functional.linear(mixed.transpose(1, 2).flatten(2), *self._mix)
         hidden = functional.linear(self._normed(tokens, 1), *self._widen)
         if self._gated:

@@ -45,9 +45,9 @@ def _length(vectors: np.ndarray) -> np.ndarray:
     return np.hypot(vectors[..., 0], vectors[..., 1])
 
 
-def _dense_flow(patch: int, stride: int) -> cv2.DISOpticalFlow:
+def _dense_flow(scale: int, patch: int, stride: int) -> cv2.DISOpticalFlow:
     flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_FAST)
-    flow.setFinestScale(1)
+    flow.setFinestScale(scale)
     flow.setPatchSize(patch)
     flow.setPatchStride(stride)
     flow.setVariationalRefinementIterations(0)  # Its smoothing pulls thin limbs into the background's motion.
@@ -85,7 +85,8 @@ class _Step:
 class FlowTracking:
     """Follows queries [N, 3] as (t, x, y) through frames pushed one at a time, in constant memory."""
 
-    def __init__(self, queries: np.ndarray, kept_steps: np.ndarray) -> None:
+    def __init__(self, queries: np.ndarray, kept_steps: np.ndarray, *, coarse: bool = False) -> None:
+        """`coarse` finds the flow at a quarter of the canvas's side, and not at half."""
         self._birth = queries[:, 0].astype(np.int64)
         self._xy = queries[:, 1:].astype(np.float32)
         self._visible = np.zeros(len(queries), bool)
@@ -95,7 +96,7 @@ class FlowTracking:
         self._last_look = np.zeros((len(queries), 15), np.float32)
         self._first_look = np.zeros_like(self._last_look)
         self._steps_at_rest = np.zeros(len(queries), np.int64)
-        self._forward, self._backward = _dense_flow(5, 3), _dense_flow(8, 4)
+        self._forward, self._backward = _dense_flow(1 + coarse, 5, 3), _dense_flow(1 + coarse, 8, 4)
         self._previous: tuple[np.ndarray, np.ndarray] | None = None
         self._step = 0
         self._kept_steps = kept_steps

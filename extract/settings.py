@@ -16,7 +16,7 @@ class Settings:
     backbone: str = "dinov2-base"
     """dinov2-small, dinov2-base, dinov2-large, a Hugging Face id or a folder."""
     tracker: str = "flow"
-    """flow, cotracker2, cotracker3, tapir, npz, or module:callable."""
+    """flow, flow-fast, cotracker2, cotracker3, tapir, npz, or module:callable."""
     tracker_dir: str | None = None
     """An upstream tracker's weights and perhaps its code, or the .npz files."""
     decoder: str = "pyav"

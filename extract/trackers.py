@@ -19,6 +19,7 @@ from tats.extract.video import Size
 
 MOST_HELD_FRAMES = 200
 """For trackers that take a whole clip. Longer clips are tracked at a lower rate."""
+BUILT_IN = ("flow", "flow-fast")
 USERS_CANVAS = (512, 384)
 
 
@@ -66,12 +67,12 @@ class _WholeClip:
 
 
 def holds_a_model(name: str) -> bool:
-    return name not in ("flow", "npz")
+    return name not in (*BUILT_IN, "npz")
 
 
 def tracker_settings(name: str, folder: str | None) -> dict[str, Any]:
     """What identifies a tracker's output. Also checks, before any work, that it can be loaded."""
-    if name == "flow":
+    if name in BUILT_IN:
         return {"tracker": name, "tracker_version": flow.VERSION}
     if name in UPSTREAM:
         import_upstream(name, folder)
@@ -87,7 +88,7 @@ def tracker_settings(name: str, folder: str | None) -> dict[str, Any]:
 def _users_function(name: str) -> TrackFunction:
     module, colon, attribute = name.partition(":")
     if not colon:
-        require_choice("--tracker", name, ["flow", *UPSTREAM, "npz", "module:callable"])
+        require_choice("--tracker", name, [*BUILT_IN, *UPSTREAM, "npz", "module:callable"])
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
@@ -100,8 +101,8 @@ def _users_function(name: str) -> TrackFunction:
 
 
 def load_tracker(name: str, folder: str | None = None, device: str = "auto") -> Tracker:
-    if name in ("flow", "npz"):
-        return Tracker(flow.CANVAS, flow.FlowTracking if name == "flow" else None)
+    if not holds_a_model(name):
+        return Tracker(flow.CANVAS, None if name == "npz" else partial(flow.FlowTracking, coarse=name == "flow-fast"))
     if name in UPSTREAM:
         track, canvas = load_upstream(name, folder, device), UPSTREAM[name].canvas
     else:

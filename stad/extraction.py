@@ -6,6 +6,7 @@ from typing import Any
 
 from tats.extract.job import Report, run_job, split_options
 from tats.extract.settings import settings_of
+from tats.extract.trackers import BUILT_IN
 from tats.sources import Source
 from tats.stad.cache import QuerySettings, QueryStage, find_detector
 from tats.store import layout
@@ -64,4 +65,4 @@ def _token_options(files: Files, options: Mapping[str, Any]) -> dict[str, Any]:
     pairs = layout.matching_pairs(layout.feature_sets(files), ()) if layout.holds_store(files) else []
     held = settings_of(*pairs[0]) if len(pairs) == 1 else {}
     agrees = all(options.get(key, value) == value for key, value in held.items())
-    return held if agrees and held.get("tracker") == "flow" else {}
+    return held if agrees and held.get("tracker") in BUILT_IN else {}

@@ -48,7 +48,13 @@ class Files:
         return sorted(name for name in names if not name.startswith("."))
 
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
-        return bytes(self.fs.cat_file(self.path(name), start=start, end=end))
+        """A negative `start` counts from the end."""
+        if not self.is_local:
+            return bytes(self.fs.cat_file(self.path(name), start=start, end=end))
+        with open(self.path(name), "rb") as file:  # fsspec would take longer over the path than over the bytes.
+            first = max(0, os.fstat(file.fileno()).st_size + start) if start and start < 0 else start or 0
+            file.seek(first)
+            return file.read(-1 if end is None else end - first)
 
     def write(self, name: str, data: bytes | memoryview) -> None:
         if self.is_local:

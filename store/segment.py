@@ -61,31 +61,48 @@ def _layout_files(features: FeatureSet) -> list[str]:
 
 
 def _encode(specs: Mapping[str, ArraySpec], clips: Sequence[Mapping[str, np.ndarray]]) -> dict[str, bytes]:
-    """The segment's files. Built in memory because zarr's own stores never sync to disk."""
+    """The segment's files. zarr writes the layout; its own stores never sync, and it copies a shard several times."""
     import zarr
     from zarr.codecs import Crc32cCodec, ZstdCodec
 
-    contents: dict[str, Any] = {}
-    group = zarr.create_group(zarr.storage.MemoryStore(contents))
+    documents: dict[str, Any] = {}
+    group, shards = zarr.create_group(zarr.storage.MemoryStore(documents)), {}
     for name, spec in specs.items():
         shape = max(clip[name].shape for clip in clips)
-        stacked = np.zeros((len(clips), *shape), spec.dtype)
-        for row, clip in enumerate(clips):
-            stacked[row, : len(clip[name])] = clip[name]
-        array = group.create_array(
+        group.create_array(
             name,
-            shape=stacked.shape,
+            shape=(len(clips), *shape),
             dtype=spec.dtype,
             chunks=(1, *shape),
-            shards=stacked.shape,
+            shards=(len(clips), *shape),
             compressors=[ZstdCodec(level=1), Crc32cCodec()] if spec.compressed else [Crc32cCodec()],
-            fill_value=np.nan if stacked.dtype.kind == "f" else 0,
+            fill_value=np.nan if np.dtype(spec.dtype).kind == "f" else 0,
             chunk_key_encoding={"name": "default", "separator": "."},
             dimension_names=("clip", *spec.axes),
-            config={"write_empty_chunks": True},
         )
-        array[...] = stacked
-    return {name: buffer.to_bytes() for name, buffer in contents.items()}
+        shards[_shard_name(name, shape)] = _shard(spec, shape, [clip[name] for clip in clips])
+    return {name: buffer.to_bytes() for name, buffer in documents.items()} | shards
+
+
+def _shard_name(array: str, clip_shape: Sequence[int]) -> str:
+    return f"{array}/c" + ".0" * (len(clip_shape) + 1)
+
+
+def _shard(spec: ArraySpec, shape: tuple[int, ...], arrays: Sequence[np.ndarray]) -> bytes:
+    """A chunk for each array, then the table of their offsets and sizes; each ends in its checksum."""
+    from numcodecs import zstd
+
+    chunks = []
+    for array in arrays:
+        if array.shape != shape:
+            array = np.concatenate([array, np.zeros((shape[0] - len(array), *shape[1:]), array.dtype)])
+        data = array.astype(spec.dtype, copy=False).tobytes()
+        chunks.append(zstd.compress(data, 1) if spec.compressed else data)
+    sizes = np.array([len(chunk) + 4 for chunk in chunks])
+    table = np.column_stack([sizes.cumsum() - sizes, sizes]).astype("<u8").tobytes()
+    return b"".join(
+        part for data in (*chunks, table) for part in (data, google_crc32c.value(data).to_bytes(4, "little"))
+    )
 
 
 def _checked(data: bytes) -> memoryview:
@@ -118,7 +135,7 @@ class SegmentReader:
 
     def _read_array(self, name: str, row: int, length: int | None) -> np.ndarray:
         spec, (clip_count, *shape) = self._specs[name], self._shapes[name]
-        shard = f"{self._folder}/{name}/c" + ".0" * (len(shape) + 1)
+        shard = f"{self._folder}/{_shard_name(name, shape)}"
         try:
             if name not in self._extents:
                 table = _checked(self._files.read(shard, start=-(16 * clip_count + 4)))

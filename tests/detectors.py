@@ -1,7 +1,6 @@
 """A small DETR with random weights, and stores of queries that know where a moving square is."""
 
 import json
-import re
 
 import numpy as np
 import torch
@@ -62,33 +61,6 @@ def write_tiny_detr(folder):
     config = {"model_type": "detr", "d_model": CHANNELS, "num_queries": QUERIES, "decoder_attention_heads": 2}
     (folder / "config.json").write_text(json.dumps(config | {"id2label": {"0": "N/A", "1": "person"}}))
     return str(folder)
-
-
-def in_transformers(folder):
-    """The same weights in transformers' own DETR, with its own ResNet in place of timm's."""
-    from safetensors.torch import load_file
-    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
-
-    renames = [
-        (r"conv_encoder\.model\.(conv|bn)1", r"model.embedder.embedder.\1"),
-        (r"conv_encoder\.model\.layer(\d)\.(\d+)", lambda m: f"model.encoder.stages.{int(m[1]) - 1}.layers.{m[2]}"),
-        (r"\.(conv|bn)(\d)\.", lambda m: f".layer.{int(m[2]) - 1}.{m[1]}."),
-        (r"downsample\.0", "shortcut.conv"),
-        (r"downsample\.1", "shortcut.bn"),
-        (r"\.conv\.", ".convolution."),
-        (r"\.bn\.", ".normalization."),
-        ("out_proj", "o_proj"),
-        (r"\.fc", ".mlp.fc"),
-    ]
-    weights = {}
-    for key, value in load_file(f"{folder}/model.safetensors").items():
-        for pattern, new in renames:
-            key = re.sub(pattern, new, key)
-        if "num_batches" not in key:
-            weights[key] = value
-    model = DetrForObjectDetection(DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91))
-    model.load_state_dict(weights)
-    return model.eval()
 
 
 def scene(seed, actors, count, side=SIDE):

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from clips import moving_square, tats_json, write
-from detectors import in_transformers
+from tats.benchmarks.official import transformers_detr
 from tats.demo.figures import draw_clip
 from tats.errors import DamagedStore, TatsError
 from tats.extract import extract
@@ -35,7 +35,7 @@ def test_stored_queries_match_transformers(tmp_path):
         Image.fromarray(frame).save(tmp_path / "clip" / f"{number}.png")
     pixels = (torch.tensor(frames) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     with torch.no_grad():
-        expected = in_transformers(find_detector("detr-resnet-50").folder)(pixels.permute(0, 3, 1, 2))
+        expected = transformers_detr(find_detector("detr-resnet-50").folder)(pixels.permute(0, 3, 1, 2))
     for precision, least_cosine, box_error in (("float32", 0.9998, 1e-5), ("auto", 0.995, 0.02)):
         extract_queries(tmp_path / "clip", tmp_path / precision, precision=precision)
         got = open_queries(tmp_path / precision)["clip"]

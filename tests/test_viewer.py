@@ -71,7 +71,12 @@ def page(chromium):
     opened.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
     opened.on("pageerror", lambda error: problems.append(error))
     opened.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    opened.on("request", lambda request: None if request.url.startswith(("file:", "data:", "http://127.0.0.1")) else problems.append(request.url))
+    opened.on(
+        "request",
+        lambda request: (
+            None if request.url.startswith(("file:", "data:", "http://127.0.0.1")) else problems.append(request.url)
+        ),
+    )
     yield opened
     opened.close()
     assert not problems
@@ -186,7 +191,9 @@ def test_trails_sit_on_what_moves_in_a_rotated_video(tmp_path, backbone):
     grey = np.repeat(frames[:, :, :96].mean(axis=-1, keepdims=True).astype(np.uint8), 3, axis=-1)
     write(tmp_path / "v.mp4", np.ascontiguousarray(np.rot90(grey, -1, axes=(1, 2))), rotation=90)
     extract(tmp_path / "v.mp4", tmp_path / "s", backbone=backbone)
-    last = list(av.open(str(render_clip(tmp_path / "s", "v.mp4", tmp_path / "o.mp4"))).decode())[-1].to_ndarray(format="rgb24")
+    last = list(av.open(str(render_clip(tmp_path / "s", "v.mp4", tmp_path / "o.mp4"))).decode())[-1].to_ndarray(
+        format="rgb24"
+    )
     y, x = np.nonzero(np.ptp(last, axis=-1) > 150)
     x1, y1, x2, y2 = 5 * corners[0, -1]
     assert last.shape == (640, 480, 3) and x1 < np.median(x) < x2 and y1 - 40 < np.median(y) < y2
@@ -222,6 +229,11 @@ def test_the_report_and_tensorboard(page, shown, tmp_path):
     result = report_evaluation(tmp_path / "r.html", tmp_path / "s", run, split="all", episodes=200)
     page.goto((tmp_path / "r.html").as_uri())
     text = page.inner_text("body")
-    assert f"{result.accuracy:.1f}%" in text and "no training" in text and "<i>run" in text and f"{HOSTILE} taken for" in text
+    assert (
+        f"{result.accuracy:.1f}%" in text
+        and "no training" in text
+        and "<i>run" in text
+        and f"{HOSTILE} taken for" in text
+    )
     assert page.locator("polyline").count() == 2 and page.locator(".mistakes img").count() > 0
     assert page.locator("img").count() == page.locator(".mistakes img").count()

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tats.attention import attend
+
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
@@ -19,7 +21,7 @@ class Attention(nn.Module):
     def forward(self, x: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
         """x is [sequences, length, D]; keys [sequences, length] says which tokens may be attended to."""
         query, key, value = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(query, key, value, attn_mask=keys[:, None, None])
+        mixed = attend(query, key, value, keys)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 

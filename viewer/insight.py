@@ -45,7 +45,10 @@ class Insight:
         others = torch.stack([self._embedding(ids[number]) for number in numbers])
         scores = self._model.likeness(all_similarities(self._model, self._embedding(clip.id)[None], others))[0].tolist()
         ranked = sorted(zip(scores, numbers, strict=True), reverse=True)[:_SHOWN]
-        return [{"number": number, "id": ids[number], "label": labels[number], "score": round(score, 3)} for score, number in ranked]
+        return [
+            {"number": number, "id": ids[number], "label": labels[number], "score": round(score, 3)}
+            for score, number in ranked
+        ]
 
     @cached_property
     def _queries(self) -> QueryStore | None:
