@@ -86,6 +86,9 @@ def write_scene(path, seed, actors, count):
 class SquareFinder:
     """Stands in for a trained DETR: each red-edged square is a person, in a query chosen at random, 3 pixels off."""
 
+    def __init__(self, channels):
+        self.channels = channels
+
     def describe(self):
         return "squares"
 
@@ -93,7 +96,7 @@ class SquareFinder:
         import cv2
 
         count, rng = len(frames), np.random.default_rng(int(frames.sum()))
-        vectors = rng.normal(size=(count, QUERIES, CHANNELS))
+        vectors = rng.normal(size=(count, QUERIES, self.channels))
         boxes, person = np.full((count, QUERIES, 4), 0.1, np.float32), np.full((count, QUERIES), 1e-3, np.float32)
         for frame, rgb in enumerate(frames):
             red = ((rgb[..., 0] > 150) & (rgb[..., 1] < 90)).astype(np.uint8)
@@ -102,7 +105,7 @@ class SquareFinder:
                 corners = np.array([x, y, x + w - 1, y + h - 1]) + 3 * rgb.shape[0] / SIDE
                 boxes[frame, query], person[frame, query] = to_fractions(corners, rgb.shape[1::-1]), 0.99
                 vectors[frame, query] = 0.05 * vectors[frame, query] + np.resize(
-                    [2, *4 * boxes[frame, query, :2] - 2], CHANNELS
+                    [2, *4 * boxes[frame, query, :2] - 2], self.channels
                 )
         codes = (vectors * 30).round().clip(-127, 127).astype(np.int8)
         arrays = {"codes": codes, "scale": np.full(person.shape, 1 / 30, np.float32), "boxes": boxes, "person": person}
@@ -110,4 +113,4 @@ class SquareFinder:
 
 
 def find_squares(monkeypatch):
-    monkeypatch.setattr(QueryStage, "load", lambda self, device: SquareFinder())
+    monkeypatch.setattr(QueryStage, "load", lambda self, device: SquareFinder(self.detector.config["d_model"]))

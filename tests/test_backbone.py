@@ -53,18 +53,27 @@ def test_batches_give_what_single_clips_give():
         np.testing.assert_allclose(batched["scale"], alone["scale"], rtol=1e-3)
 
 
-def test_registers_are_not_taken_for_patches(tmp_path):
-    from transformers import Dinov2WithRegistersConfig, Dinov2WithRegistersModel
+@pytest.mark.parametrize(
+    ("kind", "settings", "leading"),
+    [
+        ("Dinov2WithRegistersModel", {"image_size": 518}, 5),
+        ("Dinov2Model", {"use_swiglu_ffn": True, "qkv_bias": False, "image_size": 112}, 1),
+        ("Dinov2ForImageClassification", {}, 1),
+    ],
+)
+def test_other_kinds_of_dinov2_match_transformers(tmp_path, kind, settings, leading):
+    import transformers
 
-    config = Dinov2WithRegistersConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, patch_size=14)
-    Dinov2WithRegistersModel(config).save_pretrained(tmp_path)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 14}
+    made = getattr(transformers, kind)
+    made(made.config_class(**shape, **settings, initializer_range=0.2, layerscale_value=0.5)).save_pretrained(tmp_path)
     (got,) = Backbone(find_checkpoint(str(tmp_path)), CPU, "float32").embed(CLIPS[:1])
-    assert cosine(got["codes"].reshape(3, 256, 32), transformers_output(tmp_path, CLIPS[0])[:, 5:]).min() > 0.999
+    assert cosine(got["codes"].reshape(3, 256, 32), transformers_output(tmp_path, CLIPS[0])[:, leading:]).min() > 0.9998
 
 
 def test_a_device_that_runs_out_of_memory_gets_smaller_batches(backbone, monkeypatch):
     model = Backbone(find_checkpoint(backbone), CPU, "float32")
-    expected, embed, room = model.embed(CLIPS), model._embed_frames, [4]
+    expected, embed, room = model.embed(CLIPS), model._embed_frames, [1]
 
     def cramped(frames):
         if len(frames) > room[0]:

@@ -18,6 +18,7 @@ from tats.extract import extract
 from tats.sources import read_source
 from tats.sources.benchmarks import BENCHMARKS
 from tats.sources.clips import SPLITS
+from tats.sources.detection_sets import DETECTION_SETS
 from tats.train import evaluate, train
 from tats.train.settings import PAPER
 
@@ -151,4 +152,7 @@ def test_a_wrong_root_is_explained(videos, tmp_path):
 
 
 def test_the_makefile_knows_every_benchmark():
-    assert re.search("BENCHMARKS := (.*)", (REPOSITORY / "Makefile").read_text())[1].split() == list(BENCHMARKS)
+    assert re.search("BENCHMARKS := (.*)", (REPOSITORY / "Makefile").read_text())[1].split() == [
+        *BENCHMARKS,
+        *DETECTION_SETS,
+    ]

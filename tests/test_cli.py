@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from clips import REPOSITORY, tats, tats_json
-from tats.cli import commands
+from tats.cli import commands, stad
+from tats.store import summarise_store
 
 
 def run(*command, cwd, **options):
@@ -41,6 +42,13 @@ def test_the_three_public_commands_work_as_typed(checkout, few):
     assert "(runs/ssv2_full)" in run(*make, "eval", "ARGS=--split all", cwd=checkout, env=environment)
 
 
+def test_make_runs_the_detection_stage_beside_the_other(checkout, few, backbone, detr):
+    (checkout / ".venv").symlink_to(sys.prefix)
+    arguments = f"ARGS=--backbone {backbone} --detector {detr}"
+    run("make", "--assume-old=setup", "extract", "DATASET=few", f"DATA_ROOT={few}", "STAD=1", arguments, cwd=checkout)
+    assert [one["clips"] for one in summarise_store(checkout / "stores/few")["feature_sets"]] == [4, 4, 4]
+
+
 def test_the_main_job_runs_from_a_wheel_built_from_a_git_url(checkout, few, tmp_path, backbone):
     run("git", "init", "--quiet", cwd=checkout)
     run("git", "add", ".", cwd=checkout)
@@ -51,6 +59,7 @@ def test_the_main_job_runs_from_a_wheel_built_from_a_git_url(checkout, few, tmp_
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
     sources = {path.relative_to(checkout).as_posix() for path in checkout.rglob("*.py")}
     assert packed >= {f"tats/{name}" for name in sources if not name.startswith("tests/")}
+    assert {"tats/viewer/index.html", "tats/viewer/main.js", "tats/viewer/style.css"} <= packed
     assert all(name.startswith("tats/") and "tests" not in name for name in packed)
 
     # A new environment that borrows the dependencies, but not this checkout's link to tats.
@@ -106,9 +115,16 @@ def test_bad_input_gets_one_message(tmp_path, arguments, message):
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", commands.commands)
+@pytest.mark.parametrize("name", [*commands.commands, *(f"stad {name}" for name in stad.commands)])
 def test_every_help_has_an_example(name):
-    assert f"tats {name}" in tats(name, "--help").stdout.partition("Example:")[2]
+    assert f"tats {name}" in tats(*name.split(), "--help").stdout.partition("Example:")[2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("trian", "train"), ("stad detcet", "detect"), ("eval --shto 5", "--shot")]
+)
+def test_a_mistyped_name_gets_a_suggestion(typed, meant):
+    assert meant in tats(*typed.split(), code=2).stderr.partition("Did you mean")[2]
 
 
 def test_help_and_inspect_store_start_without_torch(store):

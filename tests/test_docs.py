@@ -1,12 +1,15 @@
 """The manual's examples run."""
 
+import pickle
 import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
 from clips import REPOSITORY, write_classes
+from detectors import find_squares, write_scene
 from tats import cli
 from tats.demo import figures, run_demo
 
@@ -16,6 +19,7 @@ def home(tmp_path, monkeypatch):
     write_classes(tmp_path / "my_actions", ["left", "right", "up", "down"], count=2)
     shutil.copy(tmp_path / "my_actions/up/0.mp4", tmp_path / "new.mp4")
     monkeypatch.chdir(tmp_path)
+    find_squares(monkeypatch)
 
 
 def blocks(page, language, backbone):
@@ -29,9 +33,21 @@ def test_the_python_page(home, backbone, capsys):
     assert "new.mp4 up" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/your-videos.md", "docs/models.md"])
-def test_the_commands(home, backbone, page, capsys):
-    lines = [line for block in blocks(page, "sh", backbone) for line in block.splitlines() if line.startswith("tats ")]
+def write_jhmdb(folder):
+    tubes = {}
+    for number in range(6):
+        name, move = f"{('golf', 'run')[number % 2]}/{number}", ("right", "down")[number % 2]
+        corners = write_scene(folder / f"{name}.mp4", number, [(9, 9, [move] * 16)], 16)[0]
+        tubes[name] = {number % 2: [np.column_stack([np.arange(1, 17), corners])]}
+    splits = {"train_videos": [list(tubes)[:4]], "test_videos": [list(tubes)[4:]]}
+    (folder / "JHMDB-GT.pkl").write_bytes(pickle.dumps({"labels": ["golf", "run"], "gttubes": tubes, **splits}))
+
+
+@pytest.mark.parametrize("pages", ["README", "docs/your-videos docs/viewing", "docs/models", "docs/detection"])
+def test_the_commands(home, backbone, pages, capsys, tmp_path):
+    write_jhmdb(tmp_path / "data/jhmdb")
+    code = [block for page in pages.split() for block in blocks(f"{page}.md", "sh", backbone)]
+    lines = [line for block in code for line in block.splitlines() if line.startswith("tats ")]
     assert lines
     for line in lines:
         try:
@@ -51,7 +67,9 @@ def test_the_demo_beats_chance_and_suggests_commands_that_exist(tmp_path, backbo
     monkeypatch.setattr("tats.demo.tour.BACKBONE", backbone)
     monkeypatch.setattr("tats.demo.tour.CLIPS_PER_CLASS", 2)
     monkeypatch.setattr("tats.demo.tour.EPISODES", 5)
+    find_squares(monkeypatch)
     result = run_demo(tmp_path)
+    assert result.detections.tubes[0].label == "walk" and (tmp_path / "detected.mp4").exists()
     untrained, trained = result.scores.values()
     assert list(untrained.per_class) == list(trained.per_class) and min(untrained.accuracy, trained.accuracy) > 50
     assert len(list(tmp_path.glob("videos/*"))) == len(figures.ACTIONS)
