@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tats.errors import TatsError, suggestion
-from tats.extract.fingerprint import content_sha256, size_and_time
+from tats.extract.fingerprint import remembered_sha256, size_and_time
 
 if TYPE_CHECKING:
     import torch
@@ -75,18 +74,13 @@ def find_model(role: str, name: str, short_names: Sequence[str]) -> ModelFolder:
         raise TatsError(f"The {role} {name} needs {' and '.join(_FILES)}, as save_pretrained writes them.")
     weights = str(folder / _FILES[1])
     found = ModelFolder(
-        name, str(folder), None if local else folder.name, _weights_sha256(weights, *size_and_time(weights))
+        name, str(folder), None if local else folder.name, remembered_sha256(weights, size_and_time(weights))
     )
     try:
         found.config["model_type"]
     except (ValueError, KeyError, TypeError) as error:
         raise TatsError(f"{folder / _FILES[0]} is not a model's configuration. Fetch it again.") from error
     return found
-
-
-@cache
-def _weights_sha256(path: str, size_bytes: int, mtime_ns: int) -> str:
-    return content_sha256(path)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable
+from functools import lru_cache
 
 from tats.errors import VideoError
 from tats.sources.folder import numbered_frames
@@ -38,14 +39,12 @@ def content_sha256(path: str, alive: Callable[[], None] = lambda: None) -> str:
     return digest.hexdigest()
 
 
-def is_unchanged(
-    path: str,
-    size_bytes: int,
-    mtime_ns: int,
-    sha256: str,
-    measure: Callable[[str], tuple[int, int]] = size_and_time,
-    digest: Callable[[str], str] = content_sha256,
-) -> bool:
-    """A copy has a new time but the same bytes. `measure` and `digest` may be caching versions."""
-    size_now, mtime_now = measure(path)
-    return size_now == size_bytes and (mtime_now == mtime_ns or digest(path) == sha256)
+@lru_cache(maxsize=1024)
+def remembered_sha256(path: str, size_and_mtime: tuple[int, int]) -> str:
+    """Reads the file again only if its `size_and_time` has changed."""
+    return content_sha256(path)
+
+
+def is_unchanged(path: str, now: tuple[int, int], size_bytes: int, mtime_ns: int, sha256: str) -> bool:
+    """`now` is its `size_and_time`. A copy has a new time but the same bytes."""
+    return now[0] == size_bytes and (now[1] == mtime_ns or remembered_sha256(path, now) == sha256)

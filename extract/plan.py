@@ -63,7 +63,7 @@ def make_plan(
                 if imported.exists() and content_sha256(str(imported)) != row["tracks_sha256"]:
                     return False
             known = row["source_bytes"], row["source_mtime_ns"], row["source_sha256"]
-            return fingerprint.is_unchanged(clip.path, *known, size_and_time, content_sha256)
+            return fingerprint.is_unchanged(clip.path, size_and_time(clip.path), *known)
         except (VideoError, OSError):
             return True  # The video is gone, but its features are still good.
 

@@ -26,7 +26,7 @@ def video_frames(
     moved = [os.path.join(root, clip_id.partition("#t=")[0].partition("#w=")[0])] if root else []
     for path in (*moved, store.fact(clip_id, "path")):
         with suppress(VideoError, OSError):
-            if fingerprint.is_unchanged(path, *known):
+            if fingerprint.is_unchanged(path, fingerprint.size_and_time(path), *known):
                 wanted, frames = set(numbers), {}
                 for number, frame in enumerate(open_video(path).frames()):
                     if number in wanted:

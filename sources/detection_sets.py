@@ -1,7 +1,5 @@
 """JHMDB and UCF101-24, in the layouts that they are passed around in."""
 
-import os
-from dataclasses import replace
 from pathlib import Path
 
 from tats.errors import TatsError, some
@@ -28,9 +26,9 @@ def read_detection_set(name: str, root: Path) -> Source:
             f"{root} has none of {name}'s class folders ({some(classes, 3)}), in itself or in "
             f"{', '.join(_FOLDERS[1:])}. Check --root (DATA_ROOT)."
         )
-    folder = read_folder(Path(os.path.normpath(top)))
+    folder = read_folder(top)
     clips = tuple(clip for clip in folder.clips if clip.label in classes)
     notes = [f"{name}: found {len(clips)} videos; {len(folder.clips) - len(clips)} of other classes are left out."]
     if absent := sorted(set(classes) - {clip.label for clip in clips}):
         notes.append(f"  No videos of {some(absent, 30)}")
-    return replace(folder, clips=clips, notes=tuple(notes))
+    return Source(name, clips, notes=tuple(notes))

@@ -59,6 +59,14 @@ def read_truth(file: Path, split: int = 1) -> Truth:
 
 def _from_table(file: Path) -> Truth:
     tubes = [replace(tube, video=video_name(tube.video)) for tube in read_tubes(file, scored=False)]
+    if not tubes:
+        raise TatsError(f"{file} has no boxes. Add a row for each box of each frame.")
+    spellings: dict[str, str] = {}
+    for label in (tube.label for tube in tubes):
+        if (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise TatsError(
+                f"{file} has the labels {other!r} and {label!r}, which would be two classes. Use one spelling."
+            )
     videos, splits = {tube.video for tube in tubes}, read_splits(file)
     train, test = ({video for video in videos if splits.get(video, split) == split} for split in ("train", "test"))
     return Truth(sorted({tube.label for tube in tubes}), videos, train, test, tubes)

@@ -15,6 +15,7 @@ from detectors import find_squares, scene, write_scene
 from tats.errors import TatsError
 from tats.stad import detect, evaluate_detector, extract_queries, score, train_detector
 from tats.stad.box_table import read_tubes
+from tats.stad.evaluation import examine_detector
 from tats.stad.settings import LATE_SHIFTS
 from tats.stad.tubes import box_iou
 from tats.train.run import load_tensors
@@ -185,3 +186,11 @@ def test_detect_refuses_before_any_work(work):
     ):
         with pytest.raises(TatsError, match=message):
             detect(video, **options)
+
+
+def test_a_store_and_detectors_of_format_version_1_still_open(tmp_path):
+    shutil.unpack_archive(REPOSITORY / "tests/detection_1.zip", tmp_path)
+    for recipe, expected in json.loads((tmp_path / "expected.json").read_text()).items():
+        tubes = examine_detector(tmp_path / "store", tmp_path / recipe, root=tmp_path).tubes
+        best = max(tubes, key=lambda tube: tube.score)
+        assert [best.score, *best.boxes.mean(axis=0) / 128] == pytest.approx(expected, abs=0.03)

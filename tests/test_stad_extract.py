@@ -124,6 +124,9 @@ def test_named_data_sets_take_their_classes_from_any_usual_folder(few, tmp_path,
         shutil.copytree(few / "left", tmp_path / "JHMDB" / folder)
     extract_queries("jhmdb", tmp_path / "s", root=tmp_path / "JHMDB", **small, every=12)
     assert open_queries(tmp_path / "s").ids == ["golf/0.mp4", "golf/1.mp4"]
+    for source, root in ((tmp_path / "JHMDB/Frames", None), ("jhmdb", tmp_path / "JHMDB")):
+        extract_queries(source, tmp_path / "s", root=root, **small, every=12)
+    assert len(open_queries(tmp_path / "s").ids) == 4  # The name retires none of the folder's other classes.
     with pytest.raises(TatsError, match="none of ucf101_24's class folders"):
         extract_queries("ucf101_24", tmp_path / "t", root=few, **small)
 

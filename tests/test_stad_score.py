@@ -115,3 +115,11 @@ def test_a_pickle_runs_no_code(tmp_path):
         with pytest.raises(TatsError, match="cannot be loaded"):
             load_pickle(tmp_path / "a.pkl")
     assert not (tmp_path / "made").exists()
+
+
+def test_a_split_column_holds_videos_out_and_spellings_must_agree(scored):
+    truth = "video,frame,label,x1,y1,x2,y2,Split\n0902,1,a,0,0,9,9,Test\nother.mp4,1,a,0,0,9,9,train\n"
+    assert scored("0902,1,a,0,1,0,0,9,9\n", truth).means["frame_map@0.5"] == 100
+    for row, message in (("other,2,a,0,0,9,9,test", "another split"), ("x,1,A,0,0,9,9,test", "two classes")):
+        with pytest.raises(TatsError, match=message):
+            scored("0902,1,a,0,1,0,0,9,9\n", f"{truth}{row}\n")
