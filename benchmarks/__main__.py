@@ -26,9 +26,9 @@ from tats.store import open_store
 PATH = click.Path(exists=True, path_type=Path)
 PARTS = ("extraction", "sizes", "stages", "detr", "episodes", "reads", "startup")
 _SIZES = {
-    "40 s at 320 x 240": (12, (320, 240), 40),
+    "40 s at 320 x 240": (8, (320, 240), 40),
     "2 s at 1080p": (40, (1920, 1080), 2),
-    "40 s at 1080p": (6, (1920, 1080), 40),
+    "40 s at 1080p": (4, (1920, 1080), 40),
 }
 
 

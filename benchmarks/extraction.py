@@ -16,6 +16,7 @@ from tats.extract.checkpoint import find_checkpoint
 from tats.extract.pixels import normalised
 from tats.extract.reading import Reading, Wanted, read_video
 from tats.extract.trackers import load_tracker
+from tats.extract.video import open_video
 from tats.hardware import core_count
 from tats.sources import ClipSource, read_source
 from tats.stad.cache import DETECTORS, find_detector
@@ -24,7 +25,7 @@ from tats.store.files import Files
 from tats.store.segment import Entry, commit
 
 _SAMPLE_CLIPS = 24
-FAST_SETTING = ("--tracker", "flow-fast", "--image-size", "182")
+FAST_SETTING = ("--tracker", "flow-fast")
 Figures = dict[str, object]
 
 
@@ -38,7 +39,11 @@ def extraction_speed(
 ) -> Figures:
     """The whole command on every clip, against the baseline on a sample."""
     count = len(read_source(videos).clips)
-    decoding, model = live.clip_seconds([clip.path for clip in _sample(videos)])
+    paths = [clip.path for clip in _sample(videos)]
+    decoding, model = live.clip_seconds(paths)
+    every_frame = seconds_of(lambda: [sum(1 for _ in open_video(path, core_count()).frames()) for path in paths]) / len(
+        paths
+    )
     cost = command_cost(
         "extract", videos, "--store", store, "--strict", "--backbone", backbone, "--device", live.device, *options
     )
@@ -48,6 +53,7 @@ def extraction_speed(
         "clips a second": count / cost.seconds,
         "time over the float32 backbone's": cost.seconds / count / model,
         "time over decord's and the backbone's": cost.seconds / count / (decoding + model),
+        "time over decoding every frame and the backbone": cost.seconds / count / (every_frame + model),
         "peak MB": round(cost.peak_mb),
         "MB a clip: tokens, tracks": f"{sets['tokens']:.2f}, {sets['tracks']:.2f}",
     }

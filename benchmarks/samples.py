@@ -111,4 +111,4 @@ def stand_in_store(real: Store, folder: Path, count: int, channels: int | None =
 
 
 def _identity(catalog: list[dict[str, object]], number: int) -> dict[str, object]:
-    return {"id": catalog[number]["id"], "source_sha256": f"{number:064x}"}
+    return {"id": catalog[number]["id"], "source_sha256": f"{number:064x}"[::-1]}

@@ -42,7 +42,8 @@ def _browser_speed(store: Path, chromium: str) -> Figures:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"]).new_page()
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_page(bypass_csp=True)  # The page's policy would stop the waiting below.
         started, command = (
             time.perf_counter(),
             [sys.executable, "-m", "tats.cli", "inspect-store", str(store), "--serve"],

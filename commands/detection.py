@@ -133,7 +133,7 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
 @click.option("--run", metavar="DIR", help="A trained detector. With --examples it only refines the boxes.")
 @click.option("--output", metavar="FILE", help="Write the tubes as .csv or .json.")
 @click.option("--render", metavar="FILE.mp4", help="Write the video with the tubes drawn.")
-@click.option("--min-score", default=0.2, help="Leave out what is less likely than this.")
+@click.option("--min-score", default=0.1, help="Leave out what is less likely than this.")
 @click.option("--every", type=int, metavar="N", show_default="the run's, or 1", help="As for stad extract.")
 @click.option("--detector", show_default="the run's, or detr-resnet-50", help="As for stad extract.")
 @click.option("--backbone", show_default="the run's, or dinov2-base", help="As for extract.")

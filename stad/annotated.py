@@ -43,6 +43,12 @@ class Annotated:
                     f"{store.files.location} holds {self.clip_of[name]} and {clip_id}, and the annotations of "
                     f"{name} could be for either. Remove one, and extract again with --prune."
                 )
+        if not self.clip_of and any(video_name(clip_id) in truth.videos for clip_id in store.ids):
+            wanted = "training" if videos is truth.train_videos else "test"
+            raise TatsError(
+                f"{store.files.location} has queries for none of this split's {len(videos)} {wanted} videos. "
+                "Extract them, or check --split; in a CSV, the column `split`."
+            )
         if not self.clip_of:
             raise TatsError(
                 f"{store.files.location} has queries for none of the annotated videos. Its ids look like "

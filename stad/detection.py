@@ -11,22 +11,24 @@ from typing import Any
 import numpy as np
 
 from tats.errors import TatsError, require_range
-from tats.extract.job import Report, run_job, split_options
+from tats.extract.checkpoint import find_checkpoint
+from tats.extract.job import Report, describe_features, run_job, split_options
 from tats.hardware import pick_device
 from tats.predict.features import cached_examples, clips_of, extraction_options
-from tats.sources import Source
+from tats.sources import Source, read_source
 from tats.stad.box_table import write_tubes
 from tats.stad.default import DefaultDetector
 from tats.stad.evaluation import detect_cached
 from tats.stad.extraction import query_stage
 from tats.stad.few_shot import FewShotDetector, steadied
 from tats.stad.rendering import render_tubes
-from tats.stad.run import Detector, DetectorSettings, load_detector, open_caches, read_detector_settings
+from tats.stad.run import Detector, DetectorSettings, load_detector, read_detector_settings
 from tats.stad.trimming import Trim, trimmed_tubes
 from tats.stad.tubes import Tube
 from tats.store import QueryStore, Store, layout
 from tats.store.files import check_output, write_durably
 from tats.store.layout import Location
+from tats.train.run import require_held
 from tats.user_cache import cache_folder
 
 
@@ -60,7 +62,7 @@ def detect(
     *,
     output: Location | None = None,
     render: Location | None = None,
-    min_score: float = 0.2,
+    min_score: float = 0.1,
     device: str = "auto",
     progress: bool = False,
     **options: Any,
@@ -77,32 +79,28 @@ def detect(
     clips = {clip.id: (name, clip) for video in named for name, clip in clips_of(video, None, None)}
     if not clips or (render and len(clips) > 1):
         raise TatsError(f"There are {len(clips)} videos. Name at least one, and with --render exactly one.")
-    inputs = [clip.path for _, clip in clips.values()] + ([examples] if examples else [])
+    inputs = [clip.path for _, clip in clips.values()]
+    if examples:
+        inputs += [os.fspath(examples), *(clip.path for clip in read_source(examples).clips)]
     check_output("--output", output, (".csv", ".json"), inputs)
     check_output("--render", render, (".mp4",), inputs)
     settings = read_detector_settings(Path(run)) if run else None
     model = load_detector(Path(run), settings, pick_device(device)) if run and settings else None
     if examples and settings and not settings.pair:
         raise TatsError(f"The run in {run} has the paper's recipe, which cannot take --examples. Leave one out.")
-    extract = _extractor(
-        settings, {key: value for key, value in options.items() if value is not None}, device, progress
-    )
-
-    def caches(report: Report) -> tuple[QueryStore, Store | None]:
-        if run and settings:
-            return open_caches(report.store, Path(run), settings, report.features)
-        files = layout.locate(report.store)
-        pair = layout.choose_pair(files, report.features)
-        return QueryStore(files, layout.choose_queries(files, report.features)), Store(files, *pair, windows=True)
+    given = {key: value for key, value in options.items() if value is not None}
+    extract = _extractor(run, settings, given, device, progress)
 
     finder: Detector | FewShotDetector | None = model
     if examples:
         report, usable = cached_examples(examples, "detection-examples", extract, progress=progress)
-        finder = _from_examples(*caches(report), [(str(clip.label), clip.id) for clip in usable], model)
+        finder = _from_examples(*_opened(report), [(str(clip.label), clip.id) for clip in usable], model)
     assert finder is not None
     cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_folder(), prefix="videos-") as folder:
-        queries, tokens = caches(extract(Source("new videos", tuple(clip for _, clip in clips.values())), Path(folder)))
+        queries, tokens = _opened(
+            extract(Source("new videos", tuple(clip for _, clip in clips.values())), Path(folder))
+        )
         tubes = []
         for clip_id in (clip_id for clip_id in clips if clip_id in queries.windows):
             found = _tubes(finder, queries, tokens, clip_id, Trim(min_score, best_only=True))
@@ -118,12 +116,19 @@ def detect(
         else:
             write_durably(Path(output), json.dumps(asdict(result)).encode())
     if render and queries.windows:
-        render_tubes(Path(render), str(inputs[0]), tubes)
+        render_tubes(Path(render), inputs[0], tubes)
     return result
 
 
+def _opened(report: Report) -> tuple[QueryStore, Store | None]:
+    files = layout.locate(report.store)
+    pairs = layout.matching_pairs(layout.feature_sets(files), report.features)
+    clips = Store(files, *pairs[0], windows=True) if pairs else None
+    return QueryStore(files, layout.choose_queries(files, report.features)), clips
+
+
 def _extractor(
-    settings: DetectorSettings | None, given: dict[str, Any], device: str, progress: bool
+    run: Location | None, settings: DetectorSettings | None, given: dict[str, Any], device: str, progress: bool
 ) -> Callable[[Source, Path], Report]:
     """A run needs the very features that it was trained on."""
     options = extraction_options(settings.pair if settings else None, given.get("backbone"), given.get("tracker"))
@@ -137,6 +142,10 @@ def _extractor(
     if settings:
         stage = replace(stage, precision=facts["precision"], decoder=facts.get("decoder", "pyav"))
         rest["decoder"] = stage.decoder
+        engine = split_options(rest)[0]
+        pair = describe_features(engine, find_checkpoint(engine.backbone)) if settings.pair else ()
+        needed = [settings.queries, *(settings.pair or ())]
+        require_held(needed, [*stage.feature_sets, *pair], "these options give", Path(str(run)))
 
     def extract(source: Source, folder: Path) -> Report:
         tokens = not settings or bool(settings.pair)

@@ -52,7 +52,8 @@ def _whatever_moves(clip: Clip, window: Queries, unclear: Actor) -> Actor:
 
 
 def _acting(tubes: Sequence[InTube]) -> np.ndarray:
-    chance = 1 / (1 + np.exp(-prominence(tubes) @ _PROMINENCE_WEIGHTS - _PROMINENCE_BIAS))
+    # The fit knows one actor to a video. The root keeps a quiet actor beside a lively one from being lost.
+    chance = (1 + np.exp(-prominence(tubes) @ _PROMINENCE_WEIGHTS - _PROMINENCE_BIAS)) ** -0.5
     presence = gaussian_filter1d(np.stack([tube.actor.presence for tube in tubes]), 5, axis=1, mode="nearest")
     return np.asarray(chance[:, None] * (3 * presence / (presence.max(axis=1, keepdims=True) + 1e-9)).clip(max=1))
 

@@ -182,6 +182,8 @@ def test_detect_refuses_before_any_work(work):
         ({}, "Say what to look for"),
         ({"run": work / "run", "render": video}, "also an input"),
         ({"run": work / "run", "output": "tubes.txt"}, ".csv or .json"),
+        ({"run": work / "run", "every": 2}, "these options give other queries"),
+        ({"examples": work / "videos", "render": work / "videos/right/1.mp4"}, "also an input"),
         ({"run": REPOSITORY}, "No run at"),
     ):
         with pytest.raises(TatsError, match=message):

@@ -13,6 +13,8 @@ def bi_mhm(query: torch.Tensor, support: torch.Tensor) -> torch.Tensor:
     Each frame's cosine distance to the nearest frame of the other clip, averaged, summed over both directions.
     """
     cosine = query.flatten(1, 2) @ support.flatten(1, 2).transpose(1, 2)
+    if query.shape[2] == support.shape[2] == 1:
+        return 2 - 2 * cosine
     cosine = cosine.unflatten(2, support.shape[1:3]).unflatten(1, query.shape[1:3])  # [E, Q, T, S, T]
     return 2 - cosine.amax(dim=4).mean(dim=2) - cosine.amax(dim=2).mean(dim=3)
 

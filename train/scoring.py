@@ -68,7 +68,9 @@ def _episode_similarities(
     size = _batch_size(embeddings.device, numbers)
     for first, second in zip(rows.split(size), support.split(size), strict=True):
         if table is None:
-            similar = model.similarities(embeddings[first], embeddings[second])
+            gathered = embeddings.index_select(0, first.flatten()).unflatten(0, first.shape)
+            supports = gathered[:, query.shape[1] :] if model.compares_supports else embeddings[second]
+            similar = model.similarities(gathered, supports)
         else:
             similar = table[first[:, :, None], second[:, None]]
         yield similar[:, : query.shape[1]], similar[:, query.shape[1] :]

@@ -1,6 +1,7 @@
 // The clip player. The tracks show at once; frames, weights and similar clips follow as they arrive.
 
 const CANVAS_PIXELS = 1280;
+const HEAD_START_MS = 500;
 const CLICK_PIXELS = 16;
 
 class Player {
@@ -40,7 +41,10 @@ class Player {
     Object.assign(byId("canvas"), { width: clip.size[0] * factor, height: clip.size[1] * factor });
     Object.assign(byId("scrubber"), { max: clip.steps - 1, value: Math.floor(clip.steps / 2) });
     this.draw();
-    await Promise.all([this.addFrames(clip, part), this.addInsight(clip, part, signal)]);
+    // The model's first answer keeps the server busy for seconds, so frames get a head start.
+    const frames = this.addFrames(clip, part);
+    await Promise.race([frames, new Promise((resolve) => setTimeout(resolve, HEAD_START_MS))]);
+    await Promise.all([frames, this.addInsight(clip, part, signal)]);
   }
 
   async addFrames(clip, part) {
