@@ -54,7 +54,7 @@ def main(context: click.Context) -> None:
 @click.option("--backbone", show_default="dinov2-small on a CPU, dinov2-base on a GPU")
 @click.option("--device", default="auto")
 def speed(videos: Path | None, only: tuple[str, ...], backbone: str | None, device: str) -> None:
-    """Each interface beside the usual way, on VIDEOS or on generated clips. Needs 8 GB of temporary space."""
+    """Each interface beside the usual way, on VIDEOS or on generated clips. Needs several GB of temporary space."""
     parts, where, store = set(only or PARTS), pick_device(device), scratch_folder() / "store"
     backbone = backbone or ("dinov2-small" if where.type == "cpu" else "dinov2-base")
     if videos is None:

@@ -96,7 +96,7 @@ def stand_in_store(real: Store, folder: Path, count: int, channels: int | None =
         columns = rows.table.to_pylist()
         for start in range(0, min(count, DISTINCT_CLIPS), _SEGMENT_CLIPS):
             entries = []
-            for number in range(start, min(start + _SEGMENT_CLIPS, count)):
+            for number in range(start, min(start + _SEGMENT_CLIPS, count, DISTINCT_CLIPS)):
                 arrays = rows.read(number % len(listed))
                 for name in arrays.keys() & {"codes", "cls"}:
                     arrays[name] = arrays[name][..., np.arange(channels) % arrays[name].shape[-1]]
