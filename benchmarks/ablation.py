@@ -35,8 +35,7 @@ class _PointsAlike(DefaultModel):
 
 class _AlwaysVisible(DefaultModel):
     def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> MovingTats:
-        stride = (len(clip.paths) - 1) // (len(clip.tracks) - 1)
-        born = np.arange(len(clip.paths))[:, None] >= stride * clip.birth
+        born = np.arange(len(clip.paths))[:, None] >= clip.stride * clip.birth
         return super().prepare(replace(clip, path_visible=born), rng, augment=augment)
 
 

@@ -13,6 +13,7 @@ from tats.benchmarks.samples import command_cost, write_clips
 from tats.extract import Settings, extract
 from tats.extract.backbone import Backbone
 from tats.extract.checkpoint import find_checkpoint
+from tats.extract.key_frames import KeyFrames
 from tats.extract.pixels import normalised
 from tats.extract.reading import Reading, Wanted, read_video
 from tats.extract.trackers import load_tracker
@@ -116,9 +117,8 @@ def detr_speed(videos: Path, scratch: Path, device: torch.device) -> Figures:
     frames = sum(store.fact(name, "frame_count") for names in store.windows.values() for name in names)
     model = transformers_detr(find_detector(DETECTORS[0]).folder).to(device)
     pixels = normalised(decoded(sample[0].path, 40)).permute(0, 3, 1, 2).to(device)
-    pixels = torch.nn.functional.interpolate(
-        pixels, scale_factor=max(240, min(480, *pixels.shape[2:])) / min(pixels.shape[2:])
-    )
+    width, height = KeyFrames(every=1, short_side=None).size_for((pixels.shape[3], pixels.shape[2]))
+    pixels = torch.nn.functional.interpolate(pixels, (height, width))
     with torch.inference_mode():
         model(pixels[:1])
         usual = seconds_of(lambda: [model(frame[None]) for frame in pixels]) / len(pixels)

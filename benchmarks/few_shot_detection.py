@@ -1,11 +1,11 @@
 """What `stad detect --examples` scores, from a cache: examples from training videos, tested on test videos."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from tats.sources.table import read_table
 from tats.stad.annotated import Annotated
 from tats.stad.few_shot import FewShotDetector
 from tats.stad.scoring import score_tubes
@@ -20,7 +20,7 @@ def few_shot_detection(store: Path, truth: Path, splits: Path) -> dict[str, dict
     """Among all of the test classes in `splits` at once: mean and standard deviation over draws of examples."""
     queries, known = open_queries(store), read_truth(truth)
     clips = Store(queries.files, *layout.choose_pair(queries.files, ()), windows=True)
-    labels = [row["label"] for row in csv.DictReader(splits.read_text().splitlines()) if row["split"] == "test"]
+    labels = [row.required("label") for row in read_table(splits, ["label", "split"]) if row.split() == "test"]
     label_of = {tube.video: tube.label for tube in known.tubes if tube.label in labels}
     data, finder = Annotated(queries, known, label_of), FewShotDetector(clips.tokens)
     described = {

@@ -31,12 +31,12 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def decoded(path: str, frames: int | None = 8) -> torch.Tensor:
-    """uint8 [T, H, W, 3]: `frames` spread over the video, or all."""
+def decoded(path: str, frames: int = 8) -> torch.Tensor:
+    """uint8 [T, H, W, 3]: `frames` spread over the video."""
     import decord
 
     reader = decord.VideoReader(path)
-    numbers = np.linspace(0, len(reader) - 1, frames or len(reader)).round()
+    numbers = np.linspace(0, len(reader) - 1, frames).round()
     return torch.from_numpy(reader.get_batch(numbers.tolist()).asnumpy())
 
 

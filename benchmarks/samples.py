@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,10 +39,8 @@ def command_cost(*arguments: object, cache: Path | None = None) -> Cost:
     environment = os.environ | ({"TATS_CACHE": str(cache)} if cache else {})
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment, text=True) as job:
         while True:
-            try:
+            with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(member.memory_info().rss for member in (job, *job.children(recursive=True))))
-            except psutil.NoSuchProcess:
-                peak = max(peak, 1)
             try:
                 errors = job.communicate(timeout=0.2)[1]
                 break

@@ -17,7 +17,6 @@ from tats.train import Evaluation, evaluate, train
 BACKBONE = "dinov2-small"
 CLIPS_PER_CLASS = 8
 EPISODES = 200
-DETECTOR = "detr-resnet-50"
 _DETECTED_ACTIONS = ("bow", "star", "walk", "wave")
 
 
@@ -51,6 +50,4 @@ def _detect(folder: Path, device: str, progress: bool) -> Detections:
     rows = (f"videos/{action}/{number}.mp4,{action}\n" for action in _DETECTED_ACTIONS for number in range(2))
     write_durably(examples, "".join(["path,label\n", *rows]).encode())
     drawn = folder / "detected.mp4"
-    return detect(
-        video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE, detector=DETECTOR, every=4
-    )
+    return detect(video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE, every=4)

@@ -26,15 +26,14 @@ _SUBPIXEL_BITS = 4
 
 def with_trails(rgb: np.ndarray, clip: Clip, step: int, weights: np.ndarray) -> np.ndarray:
     """Points coloured by birth, as opaque as their `weights` [P] in 0 to 1. Hidden ones are rings."""
-    stride = (len(clip.paths) - 1) // (len(clip.tracks) - 1)
     xy = ((clip.paths * (rgb.shape[1::-1] / np.array(clip.size)) - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
     radius, rgb = round(2**_SUBPIXEL_BITS * max(1.6, max(rgb.shape) / 220)), rgb.copy()
     for low, high, opacity in ((-1.0, 0.05, 0.25), (0.05, 0.25, 0.6), (0.25, 1.0, 1.0)):
         layer = rgb.copy()
-        for point in np.flatnonzero((weights > low) & (weights <= high) & (stride * clip.birth <= step)):
+        for point in np.flatnonzero((weights > low) & (weights <= high) & (clip.stride * clip.birth <= step)):
             colour, visible = PALETTE[clip.birth[point] % len(PALETTE)], clip.path_visible[step, point]
             if visible and low > 0:
-                trail = xy[max(step - _TRAIL_STEPS, stride * clip.birth[point]) : step + 1, point]
+                trail = xy[max(step - _TRAIL_STEPS, clip.stride * clip.birth[point]) : step + 1, point]
                 cv2.polylines(layer, [trail.copy()], False, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
             cv2.circle(
                 layer, xy[step, point].tolist(), radius, colour, -1 if visible else 1, cv2.LINE_AA, _SUBPIXEL_BITS

@@ -62,5 +62,5 @@ def clip_pictures(
     size, numbers = scaled(clip.size, longest), path_frames(clip)
     if decode and (frames := video_frames(store, clip.id, [numbers[step] for step in steps], size, root)):
         return frames
-    colours, stride = token_colours(clip), (len(clip.paths) - 1) / (len(clip.tracks) - 1)
-    return [cv2.resize(colours[round(step / stride)], size, interpolation=cv2.INTER_NEAREST) for step in steps]
+    colours = token_colours(clip)
+    return [cv2.resize(colours[round(step / clip.stride)], size, interpolation=cv2.INTER_NEAREST) for step in steps]

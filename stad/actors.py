@@ -29,8 +29,6 @@ class Actor:
     """[F], COCO's probability of a person."""
     queries: np.ndarray
     """[F, D]."""
-    numbers: np.ndarray
-    """int [F], which of the frame's queries that is."""
 
 
 def box_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -59,9 +57,7 @@ def find_actors(window: Queries) -> list[Actor]:
         seen = presence >= _LOST_BELOW * presence.max()
         chosen = numbers[frames, path]
         queries = window.codes[frames, chosen] * window.scale[frames, chosen, None]
-        actors.append(
-            Actor(interpolated(frames, frames[seen], found[seen]).astype(np.float32), presence, queries, chosen)
-        )
+        actors.append(Actor(interpolated(frames, frames[seen], found[seen]).astype(np.float32), presence, queries))
         scores = np.where(same & seen[:, None], 0, scores)
     return actors
 

@@ -70,6 +70,10 @@ class Annotated:
     def content(self, video: str) -> str:
         return str(self.store.fact(self.store.windows[self.clip_of[video]][0], "source_sha256"))
 
+    def size(self, video: str) -> tuple[int, int]:
+        first = self.store.windows[self.clip_of[video]][0]
+        return self.store.fact(first, "width"), self.store.fact(first, "height")
+
     def frame_count(self, video: str) -> int:
         return sum(self.store.fact(name, "frame_count") for name in self.store.windows[self.clip_of[video]])
 
@@ -85,8 +89,7 @@ class Annotated:
 
     def as_annotated(self, video: str, tube: Tube) -> Tube:
         """Named and scaled as the annotations are: a copy of a video may have another size."""
-        first = self.store.windows[self.clip_of[video]][0]
-        size = self.store.fact(first, "width"), self.store.fact(first, "height")
+        size = self.size(video)
         wanted = self.truth.sizes.get(video, size)
         return replace(
             tube, video=video, boxes=tube.boxes if wanted == size else to_pixels(to_fractions(tube.boxes, size), wanted)

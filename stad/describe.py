@@ -135,7 +135,7 @@ class Describer(nn.Module):
         whole = whole - whole.mean(dim=0)
 
         along = tokens[..., -_AXES:].take_along_dim(points.cells[..., None], dim=1)  # The TATs, on the main axes.
-        stride = len(points.inside) // (len(tokens) - 1)
+        stride = tube.clip.stride
         near = (stride * torch.arange(len(tokens))[:, None] + torch.arange(-2, 2)).clamp(0, len(points.inside) - 1)
         held, speed = points.inside[near].mean(dim=1), length(points.velocity[near].mean(dim=1))
         change, lasting = along.diff(dim=0), held[1:] * held[:-1]

@@ -138,7 +138,7 @@ def _extractor(
         options |= {name: facts[name] for name in names if name in facts} | {
             "keep_encoder": settings.recipe.replays_decoder
         }
-    stage, rest = query_stage(options | given | {"device": device, "segment_clips": 16})
+    stage, rest = query_stage(options | given | {"device": device})
     if settings:
         stage = replace(stage, precision=facts["precision"], decoder=facts.get("decoder", "pyav"))
         rest["decoder"] = stage.decoder

@@ -35,7 +35,7 @@ def extract_queries(
     asked = bool(options.keys() & _TOKEN_OPTIONS)
     held = {} if asked or tokens is False else _token_options(Files(store), options)
     tokens = bool(asked or held) if tokens is None else tokens
-    stage, options = query_stage({"segment_clips": _SEGMENT_WINDOWS} | options)
+    stage, options = query_stage(options)
     settings, execution = split_options(held | options)
     stage = replace(stage, decoder=settings.decoder)  # Both must count the same frames.
     return run_job(
@@ -55,7 +55,7 @@ def extract_queries(
 def query_stage(options: Mapping[str, Any]) -> tuple[QueryStage, dict[str, Any]]:
     """The stage that `options` describe, and those that are the engine's."""
     own = {key: value for key, value in options.items() if key in QuerySettings.__dataclass_fields__}
-    rest = {key: value for key, value in options.items() if key not in own}
+    rest = {"segment_clips": _SEGMENT_WINDOWS} | {key: value for key, value in options.items() if key not in own}
     settings, (engine, _) = QuerySettings(**own), split_options(rest)
     return QueryStage(settings, find_detector(settings.detector), engine.precision, engine.decoder), rest
 

@@ -48,7 +48,7 @@ def _whatever_moves(clip: Clip, window: Queries, unclear: Actor) -> Actor:
     sides = 4 * np.sqrt((second / (count + 1e-12) - centre**2).clip(0)) + 0.05
     boxes = interpolated(window.seconds, clip.path_seconds[1:], np.column_stack([centre, sides]))
     presence = np.full(len(boxes), 1.0 if count.mean() >= _LEAST_FLOW else 0.0)
-    return Actor(boxes.astype(np.float32), presence, unclear.queries, unclear.numbers)
+    return Actor(boxes.astype(np.float32), presence, unclear.queries)
 
 
 def _acting(tubes: Sequence[InTube]) -> np.ndarray:

@@ -60,9 +60,9 @@ def tubes_of(clip: Clip, window: Queries, actors: Sequence[Actor]) -> list[InTub
 
 def patch_shares(tube: InTube) -> tuple[np.ndarray, np.ndarray]:
     """For each sampled frame and patch [T, rows * cols]: its share of the box, and its height within it."""
-    frames, rows, cols, _ = tube.clip.codes.shape
+    _, rows, cols, _ = tube.clip.codes.shape
     centres = np.stack(np.meshgrid((np.arange(cols) + 0.5) / cols, (np.arange(rows) + 0.5) / rows), -1).reshape(-1, 2)
-    boxes = tube.boxes[:: (len(tube.boxes) - 1) // (frames - 1)]
+    boxes = tube.boxes[:: tube.clip.stride]
     x, y = np.moveaxis(box_places(centres, boxes + np.array([0, 0, 0.5 / cols, 0.5 / rows])), -1, 0)
     shares = np.exp(-(x**4) - y**4 / 2) + 1e-12
     return shares / shares.sum(axis=1, keepdims=True), y

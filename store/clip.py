@@ -40,6 +40,11 @@ class Clip:
     cls: np.ndarray = field(repr=False)
     """float32 [T, D], the CLS tokens."""
 
+    @property
+    def stride(self) -> int:
+        """Path steps from one sampled frame to the next."""
+        return (len(self.paths) - 1) // (len(self.tracks) - 1)
+
     @cached_property
     def tokens(self) -> np.ndarray:
         """float32 [T, rows, cols, D]."""

@@ -24,7 +24,7 @@ def gather_moving(clip: Clip, motion: ClipMotion, points: np.ndarray, slots: int
     visible = clip.path_visible[order][:, filled] & used
     seen = visible[1:] & visible[:-1] & (seconds > 0)[:, None]
     flow, size = clip.flow[steps] * used.any(), np.array(clip.size) / np.sqrt(np.prod(clip.size))
-    per_frame = len(own) // (len(clip.tracks) - 1)
+    per_frame = clip.stride
     frames = torch.from_numpy(order[::per_frame] // per_frame)
     return MovingTats(
         codes=tats.codes[frames],

@@ -33,7 +33,7 @@ def render_clip(
     if not data.ids:
         raise TatsError(f"{data.location} has no complete clip to draw (failed: {some(data.failed) or 'none'}).")
     clip, kind = data[clip_id or data.ids[0]], path.suffix.lower()
-    steps = range(0, len(clip.paths), (len(clip.paths) - 1) // (len(clip.tracks) - 1) if kind == ".png" else 1)
+    steps = range(0, len(clip.paths), clip.stride if kind == ".png" else 1)
     pictures = clip_pictures(data, clip, steps, _SHEET_PIXELS if kind == ".png" else _MOVING_PIXELS, root)
     weights, people = browser.insight().weights(clip), browser.insight().boxes(clip)
     frames = []

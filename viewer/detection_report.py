@@ -91,7 +91,7 @@ def _worst(tested: Tested, answers: list[_Answer]) -> list[tuple[str, list[np.nd
     for answer, shown in sorted(wrong, key=lambda entry: -entry[1].score if entry[1] else 0)[: report.MOST_MISTAKES]:
         truth = answer.truth
         window = data.store.windows[data.clip_of[truth.video]][0]
-        own_size = data.store.fact(window, "width"), data.store.fact(window, "height")
+        own_size = data.size(truth.video)
         size, last = scaled(own_size, 260), data.frame_count(truth.video)
         frames = np.linspace(truth.frames[0], min(truth.frames[-1], last), 3).round().astype(int).clip(max=last)
         blank = [np.full((*size[::-1], 3), 96, np.uint8)] * len(frames)
