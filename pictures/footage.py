@@ -18,13 +18,17 @@ def scaled(size: Size, longest: int) -> Size:
     return max(1, round(size[0] * longest / max(size))), max(1, round(size[1] * longest / max(size)))
 
 
+def moved_videos(clip_ids: Sequence[str], root: Location | None) -> list[str]:
+    """Where these clips' videos would be below `root`."""
+    return [os.path.join(root, name.partition("#t=")[0].partition("#w=")[0]) for name in clip_ids] if root else []
+
+
 def video_frames(
     store: Store | QueryStore, clip_id: str, numbers: Sequence[int], size: Size, root: Location | None = None
 ) -> list[np.ndarray] | None:
     """uint8 RGB, or None unless the very file that was extracted is at its old path or below `root`."""
     known = [store.fact(clip_id, f"source_{name}") for name in ("bytes", "mtime_ns", "sha256")]
-    moved = [os.path.join(root, clip_id.partition("#t=")[0].partition("#w=")[0])] if root else []
-    for path in (*moved, store.fact(clip_id, "path")):
+    for path in (*moved_videos([clip_id], root), store.fact(clip_id, "path")):
         with suppress(VideoError, OSError):
             if fingerprint.is_unchanged(path, fingerprint.size_and_time(path), *known):
                 wanted, frames = set(numbers), {}

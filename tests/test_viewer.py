@@ -209,6 +209,13 @@ def test_render_writes_sheets_and_gifs_and_never_over_a_video(store, videos, tmp
     assert "no clip 'nothing*'" in tats("inspect-store", store, "nothing*", "--html", tmp_path / "p", code=1).stderr
 
 
+def test_render_never_writes_over_a_moved_video(store, videos, tmp_path):
+    moved = shutil.copytree(videos, tmp_path / "moved")
+    with pytest.raises(TatsError, match="would be lost"):
+        render_clip(store, "up/1.mp4", moved / "up/0.mp4", root=moved)
+    assert (moved / "up/0.mp4").read_bytes() == (videos / "up/0.mp4").read_bytes()
+
+
 def test_a_released_store_can_be_browsed(tmp_path):
     zipfile.ZipFile(REPOSITORY / "tests/format_1.zip").extractall(tmp_path)
     (marker,) = tmp_path.rglob("tats-store.json")

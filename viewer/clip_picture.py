@@ -8,7 +8,7 @@ import numpy as np
 from tats.errors import TatsError, some
 from tats.pictures.drawing import PALETTE, contact_sheet, with_boxes, with_trails
 from tats.pictures.files import write_picture, write_video
-from tats.pictures.footage import clip_pictures
+from tats.pictures.footage import clip_pictures, moved_videos
 from tats.store.files import check_output
 from tats.store.layout import Location
 from tats.viewer.browser import Browser
@@ -29,7 +29,8 @@ def render_clip(
     """`file` ends in .png, .gif or .mp4. With no id, the store's first clip is drawn."""
     path, browser = Path(file), Browser(store, features, run, root)
     data = browser.store
-    check_output("--render", file, (".png", ".gif", ".mp4"), data.listed["path"].to_pylist())
+    videos = data.listed["path"].to_pylist() + moved_videos(data.listed["id"].to_pylist(), root)
+    check_output("--render", file, (".png", ".gif", ".mp4"), videos)
     if not data.ids:
         raise TatsError(f"{data.location} has no complete clip to draw (failed: {some(data.failed) or 'none'}).")
     clip, kind = data[clip_id or data.ids[0]], path.suffix.lower()
