@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from tats.benchmarks.ablation import ablation
+from tats.benchmarks.accuracy import accuracy_suite
 from tats.benchmarks.episodes import episode_speed, read_speed
 from tats.benchmarks.extraction import FAST_SETTING, detr_speed, extraction_memory, extraction_speed, stage_costs
 from tats.benchmarks.few_shot_detection import few_shot_detection
@@ -81,6 +82,17 @@ def speed(videos: Path | None, only: tuple[str, ...], backbone: str | None, devi
         report(f"Reading a store of {count:,} clips", read_speed(open_store(store), scratch_folder(), count))
     if "startup" in parts:
         report("Starting", startup_speed(open_store(store), scratch_folder(), backbone))
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("--stores", type=Path, show_default="a temporary folder", help="Keeps the features for the next run.")
+@click.option("--backbone", default="dinov2-small")
+@click.option("--tracker", default="flow")
+@click.option("--precision", default="auto")
+def accuracy(data: Path, stores: Path | None, **options: str) -> None:
+    """The training-free model on the sets in DATA: jhmdb/, weizmann/, overhead/ and dark/."""
+    report("Accuracy at 1 / 5 shots", dict(accuracy_suite(data, stores or scratch_folder(), **options)))
 
 
 @main.command()

@@ -1,0 +1,103 @@
+"""The accuracy suite: the training-free model on five sets of real video that are hard in different ways.
+
+The folder that it is given may hold any of:
+  jhmdb/CLASS/*.avi, with JHMDB-GT.pkl; weizmann/CLASS/*.avi; overhead/clips.csv; dark/CLASS/CLASS_GROUP_N.mp4
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tats.extract import extract
+from tats.extract.video import open_video
+from tats.hardware import pick_device
+from tats.pictures.files import write_video
+from tats.sources import ClipSource, Source, read_source
+from tats.stad.truth import read_truth
+from tats.store import Store, open_store
+from tats.train.episodes import draw_episodes, make_pool
+from tats.train.run import untrained_model
+from tats.train.scoring import embed_clips, score_episodes
+from tats.train.settings import EpisodeShape
+
+JHMDB_TEST = ("golf", "kick_ball", "pick", "pour", "run", "shoot_ball", "shoot_gun", "sit", "swing_baseball", "wave")
+ORDERED = ("golf", "pick", "pour", "kick_ball", "sit")
+EPISODES = 10_000
+_NEAR_PIXELS = 8
+
+
+def _grouped(folder: Path, group_of: Callable[[ClipSource], str]) -> list[ClipSource]:
+    return [replace(clip, group=group_of(clip)) for clip in read_source(folder).clips]
+
+
+def _jhmdb(data: Path) -> list[ClipSource]:
+    """HMDB51 names a clip SOURCE_CLASS_ and then its tags."""
+    clips = _grouped(data / "jhmdb", lambda clip: re.sub(rf"_{clip.label}_[a-z]_[a-z]m_.*", "", Path(clip.path).name))
+    return [clip for clip in clips if clip.label in JHMDB_TEST]
+
+
+def _order(data: Path, folder: Path) -> list[ClipSource]:
+    """A clip of each source video, every other one played backwards, and all encoded alike."""
+    clips = []
+    for action in ORDERED:
+        firsts = {clip.group: clip for clip in reversed(_jhmdb(data)) if clip.label == action}
+        for number, clip in enumerate(sorted(firsts.values(), key=lambda clip: clip.id)):
+            label, step = (f"{action} backwards", -1) if number % 2 else (action, 1)
+            if not (file := folder / label / f"{number}.mp4").exists():
+                write_video(file, [frame.rgb() for frame in open_video(clip.path).frames()][::step], 30)
+            clips.append(ClipSource(f"{label}/{file.name}", str(file), label))
+    return clips
+
+
+def suite_sources(data: Path, scratch: Path) -> Iterator[Source]:
+    sets: list[tuple[str, str, Callable[[], Any]]] = [
+        ("JHMDB", "jhmdb", lambda: _jhmdb(data)),
+        ("Weizmann", "weizmann", lambda: read_source(data / "weizmann").clips),
+        ("Overhead", "overhead", lambda: read_source(data / "overhead" / "clips.csv").clips),
+        ("Dark", "dark", lambda: _grouped(data / "dark", lambda clip: Path(clip.path).stem.split("_")[1])),
+        ("Order", "jhmdb", lambda: _order(data, scratch.absolute() / "order-videos")),
+    ]
+    return (Source(name, tuple(clips())) for name, folder, clips in sets if (data / folder).is_dir())
+
+
+def accuracy(store: Store, classes: list[str], shots: tuple[int, ...]) -> list[float]:
+    """At each number of shots. No query meets a support clip of its own group."""
+    device = pick_device()
+    pool, model = make_pool(store, classes, by_group=any(store.column("group"))), untrained_model(store.tokens)
+    embeddings = embed_clips(store, pool.ids, model.to(device), device)
+    shapes = (EpisodeShape(way=min(5, len(classes)), shot=shot) for shot in shots)
+    draws = (draw_episodes(pool, shape, EPISODES, np.random.default_rng(0)) for shape in shapes)
+    return [score_episodes(model, embeddings, pool, drawn).accuracy for drawn in draws]
+
+
+def set_accuracy(name: str, store: Store, shots: tuple[int, ...] = (1, 5)) -> list[float]:
+    labels = sorted(set(map(str, store.labels)))
+    tasks = [[action, f"{action} backwards"] for action in ORDERED] if name == "Order" else [labels]
+    return list(np.mean([accuracy(store, classes, shots) for classes in tasks], axis=0))
+
+
+@torch.no_grad()
+def weight_on_actors(store: Store, truth_file: Path) -> float:
+    """The percentage of the model's weight on points within 8 pixels of the annotated box, over sampled frames."""
+    tubes, model, shares = read_truth(truth_file).by_video, untrained_model(store.tokens), []
+    for clip in map(store.__getitem__, store.ids):
+        boxes = tubes[clip.id.rpartition(".")[0]][0].at(clip.frame_indices + 1)[:, None]
+        near = (clip.tracks >= boxes[..., :2] - _NEAR_PIXELS) & (clip.tracks <= boxes[..., 2:] + _NEAR_PIXELS)
+        weights = model.point_weights(clip)
+        shares.append(near.all(axis=2).mean(axis=0) @ weights / weights.sum())
+    return 100 * float(np.mean(shares))
+
+
+def accuracy_suite(data: Path, stores: Path, **options: Any) -> Iterator[tuple[str, str]]:
+    """`options` are those of `extract`."""
+    for source in suite_sources(data, stores):
+        report = extract(source, stores / source.name, progress=True, **options)
+        store = open_store(report.store, report.features)
+        yield f"{source.name}, {len(store)} clips", " / ".join(f"{one:.1f}" for one in set_accuracy(source.name, store))
+        if source.name == "JHMDB" and (truth := data / "jhmdb" / "JHMDB-GT.pkl").is_file():
+            yield "JHMDB: weight on the actor", f"{weight_on_actors(store, truth):.1f}"
