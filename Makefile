@@ -6,6 +6,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CONSTRAINTS ?= constraints.txt
+INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 TATS := $(BIN)/tats
 
 DATA_ROOT ?= data/$(DATASET)
@@ -17,18 +19,26 @@ quoted = '$(subst ','\'',$(1))'
 home = $(if $(filter ~/%,$(firstword $(1))),"$$HOME"$(call quoted,$(subst ^~,,^$(1))),$(call quoted,$(1)))
 option = $(if $(2),$(1) $(call home,$(2)))
 
-.PHONY: setup demo test lint extract train eval bench
+.PHONY: setup dev demo test test-lowest lint extract train eval bench
 
 # The strict editable install is a tree of links, so it is redone when a source file is added or removed.
-SOURCES := $(sort $(wildcard *.py */*.py */*.json */*.html */*.js */*.css))
+SOURCES := $(sort $(wildcard *.py */*.py extract/*/*.py */*.json */*.html */*.js */*.css))
 LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(filter-out tests/%,$(SOURCES)) | cksum))
 
 setup: $(LINKED)
 
-$(VENV)/.installed: setup.cfg constraints.txt
+$(VENV)/.installed: setup.cfg $(CONSTRAINTS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt 'setuptools>=70.1' --editable '.[dev]'
+	$(INSTALL) 'setuptools>=70.1' --editable .
 	@touch $@
+
+# Only the tests and the benchmarks need these. Installing them undoes the links.
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(INSTALL) --editable '.[dev]'
+	@rm -f $(VENV)/.linked-* && touch $@
+
+dev: $(VENV)/.installed-dev
+	@$(MAKE) --no-print-directory setup
 
 $(LINKED): $(VENV)/.installed
 	@$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
@@ -38,13 +48,21 @@ demo: setup
 	$(TATS) demo $(ARGS)
 	@echo "Run 'source $(BIN)/activate' first, so that the shell finds tats."
 
-lint: setup
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p tats
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# The tests again, in an environment of their own with the lowest version of everything that setup.cfg allows.
+test-lowest: build/lowest.txt
+	$(MAKE) dev VENV=build/lowest CONSTRAINTS=$<
+	build/lowest/bin/pytest $(ARGS)
+
+build/lowest.txt: setup.cfg
+	mkdir -p build && sed -nE '/^install_requires/,/^$$/s/^ +([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $@
 
 extract: setup
 	$(if $(DATASET),,$(error Name the data set: make extract DATASET=NAME reads data/NAME, or DATA_ROOT if given))
@@ -59,5 +77,5 @@ TRAINED_RUN = $(shell test -f $(call quoted,$(STORE_RUN))/settings.json && echo 
 eval: setup
 	$(TATS) eval $(call option,--store,$(STORE)) $(call option,--run,$(if $(filter file,$(origin RUN)),$(TRAINED_RUN),$(RUN))) $(ARGS)
 
-bench: setup
+bench: dev
 	$(BIN)/python -m tats.benchmarks $(ARGS)

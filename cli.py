@@ -116,7 +116,7 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
 @click.option("--examples", required=True, metavar="DIR", help="A folder of clips for each action, or a CSV list.")
 @trained_run_option
-@click.option("--backbone", show_default="the run's, or dinov2-base", help="As for extract.")
+@click.option("--backbone", multiple=True, show_default="the run's, or dinov2-base", help="As for extract.")
 @click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
 @tracker_dir_option
 @click.option("--window", type=float, metavar="SECONDS", help="Label each window of this length: a timeline.")
@@ -154,7 +154,7 @@ def predict(as_json: bool, **options: Any) -> None:
 @click.option("--runs", default="runs/sweep", metavar="DIR", help="Where the runs are kept.")
 @root_option
 @lists_option
-@click.option("--backbone", default="dinov2-base", help="As for extract.")
+@click.option("--backbone", multiple=True, default=["dinov2-base"], help="As for extract.")
 @tracker_dir_option
 @click.option("--recipe", default="default", help="default, paper, or none for the training-free model.")
 @click.option("--splits", metavar="CSV", help="As for train.")

@@ -2,18 +2,48 @@
 
 from __future__ import annotations
 
-import os
+import platform
+import warnings
+from functools import cache
 from typing import TYPE_CHECKING
 
 from tats.errors import TatsError
+from tats.progress import note
 
 if TYPE_CHECKING:
     import torch
 
+_OLDER_CUDA = "pip install --force-reinstall torch=={} --index-url https://download.pytorch.org/whl/cu126"
+
 
 def core_count() -> int:
-    """Cores this process may use, which under SLURM is fewer than the node has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Cores this process may use, which under SLURM or a container's quota is fewer than the node has."""
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)
+
+
+@cache
+def _cuda_problem(name: str) -> str | None:
+    """A GPU is counted even where its driver or its age rules out this build of torch. Only an operation tells."""
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=name).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        install = _OLDER_CUDA.format(torch.__version__.partition("+")[0])
+        remedy = f"For an older driver or GPU, run `{install}`"
+        return f"torch {torch.__version__} cannot use the GPU: {reason}. " + (
+            "Free some of its memory" if "out of memory" in reason else remedy
+        )
+    return None
+
+
+@cache
+def _note_once(text: str) -> None:
+    note(text)
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -21,12 +51,16 @@ def pick_device(name: str = "auto") -> torch.device:
 
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
-    if name == "auto":
-        return torch.device(present[0])
-    kind, _, number = name.partition(":")
+    chosen = present[0] if name == "auto" else name
+    kind, _, number = chosen.partition(":")
     if kind not in present or (number and not (number.isdigit() and int(number) < counts[kind])):
         raise TatsError(f"--device is {name!r}, which this machine lacks; use auto or {', '.join(present)}.")
-    return torch.device(name)
+    if kind == "cuda" and (problem := _cuda_problem(chosen)):
+        if name != "auto":
+            raise TatsError(f"{problem}, or use --device cpu.")
+        _note_once(f"{problem}. Using the CPU.")
+        chosen = "cpu"
+    return torch.device(chosen)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -37,7 +71,17 @@ def fast_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if device.type == "mps":
         return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    # The second asks oneDNN, which ONEDNN_MAX_CPU_ISA may have capped.
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def multiplies_int8() -> bool:
+    """Whether the CPU has 8-bit products that beat float32's."""
+    import torch
+
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return on_x86 and torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() != "DEFAULT"
 
 
 def describe_arithmetic(device: torch.device, dtype: torch.dtype) -> str:

@@ -1,7 +1,11 @@
 """`python -m tats.benchmarks`, which `make bench` runs. With no command: every speed, on generated videos."""
 
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 import click
@@ -9,12 +13,14 @@ import click
 from tats.benchmarks.ablation import ablation
 from tats.benchmarks.accuracy import accuracy_suite
 from tats.benchmarks.episodes import episode_speed, read_speed
-from tats.benchmarks.extraction import FAST_SETTING, detr_speed, extraction_memory, extraction_speed, stage_costs
+from tats.benchmarks.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
 from tats.benchmarks.few_shot_detection import few_shot_detection
+from tats.benchmarks.fidelity import encoder_fidelity
 from tats.benchmarks.index import index_speed
 from tats.benchmarks.official import LiveBackbone
-from tats.benchmarks.samples import write_clips
+from tats.benchmarks.samples import DATA_SETS, write_clips, write_handheld_clips
 from tats.benchmarks.shift_study import shift_study
+from tats.benchmarks.stages import device_cost, host_cost
 from tats.benchmarks.startup import startup_speed
 from tats.benchmarks.tracking import badja_accuracy
 from tats.demo.figures import generate_videos
@@ -25,7 +31,21 @@ from tats.stad.settings import LATE_SHIFTS
 from tats.store import open_store
 
 PATH = click.Path(exists=True, path_type=Path)
-PARTS = ("extraction", "sizes", "stages", "detr", "episodes", "reads", "startup")
+PARTS = (
+    "extraction",
+    "avx2",
+    "sizes",
+    "windows",
+    "host",
+    "throughput",
+    "stages",
+    "detr",
+    "episodes",
+    "reads",
+    "startup",
+)
+_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+_GPU_CLIPS = 10_000
 _SIZES = {
     "40 s at 320 x 240": (8, (320, 240), 40),
     "2 s at 1080p": (40, (1920, 1080), 2),
@@ -53,35 +73,69 @@ def main(context: click.Context) -> None:
 @click.argument("videos", type=PATH, required=False)
 @click.option("--only", multiple=True, type=click.Choice(PARTS), help="Repeatable.")
 @click.option("--backbone", show_default="dinov2-small on a CPU, dinov2-base on a GPU")
+@click.option("--recordings", type=PATH, help="Long videos from a fixed camera, to cut into overlapping windows.")
+@click.option("--against", type=PATH, help="Another checkout of tats, to time on the same work.")
 @click.option("--device", default="auto")
-def speed(videos: Path | None, only: tuple[str, ...], backbone: str | None, device: str) -> None:
+def speed(
+    videos: Path | None,
+    only: tuple[str, ...],
+    backbone: str | None,
+    recordings: Path | None,
+    against: Path | None,
+    device: str,
+) -> None:
     """Each interface beside the usual way, on VIDEOS or on generated clips. Needs several GB of temporary space."""
     parts, where, store = set(only or PARTS), pick_device(device), scratch_folder() / "store"
-    backbone = backbone or ("dinov2-small" if where.type == "cpu" else "dinov2-base")
+    on_cpu = where.type == "cpu"
+    backbone = backbone or ("dinov2-small" if on_cpu else "dinov2-base")
+    options = ("--backbone", backbone, "--device", where)
     if videos is None:
-        generate_videos(videos := scratch_folder(), clips_per_class=8 if where.type == "cpu" else 150)
+        generate_videos(videos := scratch_folder(), clips_per_class=8 if on_cpu else 50)
     click.echo(f"{backbone} on {where}, with {core_count()} cores. Baselines are timed on samples.")
-    live = LiveBackbone(backbone, where)
+    live = cache(lambda: LiveBackbone(backbone, where))
     if "extraction" in parts:
-        report("Extraction", extraction_speed(videos, store, backbone, live))
-        report(
-            f"With {' '.join(FAST_SETTING)}", extraction_speed(videos, scratch_folder(), backbone, live, FAST_SETTING)
-        )
+        report("Extraction", extraction_speed(videos, store, options, live(), against))
+    if "avx2" in parts and on_cpu:
+        click.echo("With oneDNN, MKL and ATen capped at AVX2, and so without bfloat16:")
+        again = ["speed", videos, "--only", "extraction", *options, *(["--against", against] if against else [])]
+        subprocess.run([sys.executable, "-m", "tats.benchmarks", *map(str, again)], env=os.environ | _AVX2, check=True)
     for name, shape in _SIZES.items() if "sizes" in parts else ():
         clips = write_clips(scratch_folder() / "videos", *shape)
-        report(f"Extraction of {name}", extraction_speed(clips, scratch_folder(), backbone, live))
+        report(f"Extraction of {name}", extraction_speed(clips, scratch_folder() / "s", options, live(), against))
+    if "windows" in parts and recordings:
+        windows = list_windows(recordings, scratch_folder() / "windows.csv")
+        report("Windows of 2 s every 1 s", command_speed(windows, scratch_folder() / "s", options, against)[1])
+    for like in DATA_SETS if "host" in parts else ():
+        clips = write_handheld_clips(scratch_folder() / "videos", 320 * core_count(), like)
+        report(f"The host's work on clips like {like}'s", host_cost(clips, scratch_folder()))
+    for like in DATA_SETS if "throughput" in parts and not on_cpu else ():
+        clips = write_handheld_clips(scratch_folder() / "videos", _GPU_CLIPS, like)
+        figures = command_speed(clips, scratch_folder() / "s", options, None)[1]
+        report(f"Extraction of clips like {like}'s", figures | device_cost(clips, [backbone], where))
     if "stages" in parts:
-        report("Stages", stage_costs(videos, scratch_folder(), backbone, where))
+        report("Stages", device_cost(videos, [backbone], where))
     if "detr" in parts:
         report("DETR", detr_speed(videos, scratch_folder(), where))
     if parts & {"episodes", "reads", "startup"}:
         extract(videos, store, backbone=backbone, device=device)
     if "episodes" in parts:
-        report("Episodes", episode_speed(open_store(store), scratch_folder(), live))
+        report("Episodes", episode_speed(open_store(store), scratch_folder(), live()))
     for count in (100, 10_000) if "reads" in parts else ():
-        report(f"Reading a store of {count:,} clips", read_speed(open_store(store), scratch_folder(), count))
+        report(f"Reading a store of {count:,} clips", read_speed(open_store(store), scratch_folder(), count, against))
     if "startup" in parts:
         report("Starting", startup_speed(open_store(store), scratch_folder(), backbone))
+
+
+@main.command()
+@click.argument("video", type=PATH)
+@click.option(
+    "--backbone", "names", multiple=True, default=["dinov2-small", "siglip2-base", "xclip-base", "vjepa2-large"]
+)
+@click.option("--device", default="auto")
+def encoders(video: Path, names: tuple[str, ...], device: str) -> None:
+    """Each encoder's stored vectors beside transformers'."""
+    for name in names:
+        report(f"{name}: cosine of tokens, CLS and pooled", encoder_fidelity(video, name, scratch_folder(), device))
 
 
 @main.command()

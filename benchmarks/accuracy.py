@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from tats.extract import extract
-from tats.extract.video import open_video
+from tats.extract.video.decoding import open_video
 from tats.hardware import pick_device
 from tats.pictures.files import write_video
 from tats.sources import ClipSource, Source, read_source

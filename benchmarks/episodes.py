@@ -1,9 +1,9 @@
 """Training and testing from the cache, beside the official procedure; and reading, beside plain file reads."""
 
-import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -11,10 +11,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from tats.benchmarks.extraction import Figures
 from tats.benchmarks.official import LiveBackbone, episode_clip_seconds, seconds_of
-from tats.benchmarks.samples import DISTINCT_CLIPS, command_cost, stand_in_store
-from tats.hardware import core_count
+from tats.benchmarks.samples import Figures, command_cost, environment_for, stand_in_store
 from tats.store import Store, open_store
 from tats.train import train
 from tats.train.episodes import draw_episodes, make_pool
@@ -23,7 +21,7 @@ from tats.train.run import load_model, read_settings
 from tats.train.scoring import score_episodes
 from tats.train.settings import PAPER, USUAL_WAY, EpisodeShape
 
-_BASELINE_CLIPS, _TEST_EPISODES, _READS = 8, 10_000, 3000
+_BASELINE_CLIPS, _TEST_EPISODES = 8, 10_000
 
 
 def _training(store: Path, run: Path, recipe: str, episodes: int, device: torch.device) -> tuple[float, float]:
@@ -56,7 +54,7 @@ def episode_speed(real: Store, scratch: Path, live: LiveBackbone) -> Figures:
         cost = command_cost("eval", "--store", store, "--run", scratch / recipe, "--split", "all", "--device", device)
         model = load_model(scratch / recipe, read_settings(scratch / recipe)).to(device)
         figures |= {
-            f"{recipe}: seconds an episode": seconds,
+            f"{recipe}: episodes a second": 1 / seconds,
             f"{recipe}: times the official training episode": usual_training / seconds,
             f"{recipe}: waiting for data, percent": 100 * waiting,
             f"{recipe}: `eval` of 2,400 clips, seconds and peak MB": f"{cost.seconds:.1f}, {cost.peak_mb:.0f}",
@@ -78,25 +76,15 @@ def _scoring(real: Store, folder: Path, model: Any, device: torch.device) -> flo
     return seconds_of(lambda: score_episodes(model, embeddings, pool, drawn))
 
 
-def read_speed(real: Store, scratch: Path, count: int) -> Figures:
+def read_speed(real: Store, scratch: Path, count: int, against: Path | None) -> Figures:
     """Random clips of DINOv2-B's size from a warm store, a thread to a core."""
-    store = open_store(stand_in_store(real, scratch / str(count), count, channels=768))
-    rng, shards = (
-        np.random.default_rng(0),
-        sorted(Path(store.files.root).glob("features/tokens-*/segments/*/codes/c.*")),
-    )
-    clip_bytes = store[store.ids[0]].codes.nbytes
-    places = [(shard, offset) for shard in shards for offset in range(0, shard.stat().st_size - clip_bytes, clip_bytes)]
+    store = stand_in_store(real, scratch / str(count), count, channels=768)
 
-    def plain(number: int) -> int:
-        shard, offset = places[number % len(places)]
-        with shard.open("rb") as file:
-            return len(os.pread(file.fileno(), clip_bytes, offset))
+    def rates(checkout: Path | None) -> list[float]:
+        with environment_for(checkout) as environment:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("reads.py")), str(store)]
+            return [*map(float, subprocess.check_output(command, env=environment).split())]
 
-    def rate(read: Any) -> float:
-        parts = np.array_split(rng.integers(max(count, DISTINCT_CLIPS), size=_READS), core_count())
-        with ThreadPoolExecutor(core_count()) as pool:
-            return _READS / seconds_of(lambda: list(pool.map(lambda part: [read(n) for n in part.tolist()], parts)))
-
-    ours, usual = (max(rate(read) for _ in range(2)) for read in (lambda n: store[store.ids[n % count]].id, plain))
-    return {"clips a second": round(ours), "share of plain reads' rate": ours / usual}
+    ours, plain = rates(None)
+    figures: Figures = {"clips a second": round(ours), "share of plain reads' rate": ours / plain}
+    return figures | ({"times as fast as the other checkout": ours / rates(against)[0]} if against else {})

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from tats.extract.checkpoint import find_checkpoint
+from tats.extract.encoders.stage import find_encoder
 from tats.extract.pixels import normalised
 from tats.store import Store
 from tats.train.model import TokenShape
@@ -46,7 +46,7 @@ class LiveBackbone:
 
         transformers.utils.logging.disable_progress_bar()
         self.device = device
-        self._model = transformers.AutoModel.from_pretrained(find_checkpoint(backbone).folder).to(device)
+        self._model = transformers.AutoModel.from_pretrained(find_encoder(backbone).checkpoint.folder).to(device)
         self.tokens(torch.zeros(8, 3, 224, 224))
 
     @staticmethod

@@ -1,13 +1,15 @@
 """Generated videos and large stores to measure on, and the command line with a stopwatch."""
 
 import os
-import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, TimeoutExpired
+from typing import cast
 
 import av
 import cv2
@@ -21,7 +23,12 @@ from tats.store.files import Files
 from tats.store.rows import FeatureRows
 from tats.store.segment import Entry, commit
 
+Figures = dict[str, object]
 _STAND_IN_CLASSES, _SEGMENT_CLIPS = 24, 64
+DATA_SETS = {
+    "SSv2": ((427, 240), 12, 4, ".webm", "libvpx-vp9", 200_000),
+    "Kinetics": ((340, 256), 30, 10, ".mp4", "libx264", 400_000),
+}
 DISTINCT_CLIPS = 640
 """A gigabyte with DINOv2-B: far more than a processor's cache, and little enough to stay in memory."""
 
@@ -33,18 +40,29 @@ class Cost:
     """Of all its processes together."""
 
 
-def command_cost(*arguments: object, cache: Path | None = None) -> Cost:
+@contextmanager
+def environment_for(checkout: Path | None) -> Iterator[dict[str, str]]:
+    """In which Python imports that checkout of tats, or this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        if checkout:
+            Path(folder, "tats").symlink_to(checkout.absolute())
+        yield os.environ | {"PYTHONPATH": os.pathsep.join([folder, *filter(None, [os.environ.get("PYTHONPATH")])])}
+
+
+def command_cost(*arguments: object, cache: Path | None = None, checkout: Path | None = None) -> Cost:
     started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "tats.cli", *map(str, arguments)]
-    environment = os.environ | ({"TATS_CACHE": str(cache)} if cache else {})
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment, text=True) as job:
+    command, caching = [sys.executable, "-m", "tats.cli", *map(str, arguments)], {"TATS_CACHE": str(cache or "")}
+    with (
+        environment_for(checkout) as environment,
+        psutil.Popen(command, stdout=DEVNULL, stderr=PIPE, env=environment | caching, text=True) as job,
+    ):
         while True:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(member.memory_info().rss for member in (job, *job.children(recursive=True))))
             try:
                 errors = job.communicate(timeout=0.2)[1]
                 break
-            except subprocess.TimeoutExpired:
+            except TimeoutExpired:
                 continue
     if job.returncode:
         raise RuntimeError(f"{command} failed: {errors}")
@@ -59,6 +77,28 @@ def write_clips(folder: Path, count: int, size: tuple[int, int], seconds: float)
         if number < 4:
             write_video(drawn, _noisy_frames(number, size), FPS)
         _repeat(folder / f".{number % 4}.mp4", folder / f"{number}.mp4", round(seconds / 2))
+    return folder
+
+
+def write_handheld_clips(folder: Path, count: int, like: str) -> Path:
+    """Links to a few drawn clips with the size, length, codec and about the bit rate of one of DATA_SETS."""
+    size, fps, seconds, suffix, codec, bit_rate = DATA_SETS[like]
+    folder.mkdir(parents=True)
+    for number in range(8):
+        rng = np.random.default_rng(number)
+        drawn = [cv2.resize(rgb, (size[0] + 32, size[1] + 32)) for rgb in draw_clip(ACTIONS[number], rng)]
+        grain = cv2.GaussianBlur(rng.integers(0, 96, drawn[0].shape, np.uint8), (0, 0), 1.2)
+        shake = 16 + 15 * np.sin(np.arange(fps * seconds)[:, None] / fps * rng.uniform(1, 3, 2))
+        with av.open(str(folder / f".{number}{suffix}"), "w") as file:
+            stream = cast(av.VideoStream, file.add_stream(codec, rate=fps, options={"cpu-used": "4"}))
+            stream.width, stream.height, stream.bit_rate = *size, bit_rate
+            for frame, corner in enumerate(shake):
+                scene = cv2.addWeighted(drawn[frame * len(drawn) // len(shake)], 0.8, grain, 1, 0)
+                rgb = cv2.getRectSubPix(scene, size, tuple(corner + np.array(size) / 2))
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
+            file.mux(stream.encode())
+    for number in range(count):
+        os.link(folder / f".{number % 8}{suffix}", folder / f"{number}{suffix}")
     return folder
 
 

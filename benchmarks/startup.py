@@ -6,8 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from tats.benchmarks.extraction import Figures
-from tats.benchmarks.samples import command_cost, stand_in_store
+from tats.benchmarks.samples import Figures, command_cost, stand_in_store
 from tats.demo.figures import generate_videos
 from tats.store import Store
 

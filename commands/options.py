@@ -95,7 +95,13 @@ extraction_options = combined(
     click.option("--store", required=True, metavar="DIR", help="The cache to create or add to."),
     root_option,
     lists_option,
-    click.option("--backbone", default="dinov2-base", help="dinov2-small, -base, -large, a hub id or a folder."),
+    click.option(
+        "--backbone",
+        multiple=True,
+        default=["dinov2-base"],
+        help="dinov2-small, -base, -large, siglip2-base, xclip-base, vjepa2-large, a hub id or a folder. "
+        "Repeatable: the first gives the tokens, and the others pooled vectors.",
+    ),
     click.option(
         "--tracker", default="flow", help="flow, flow-fast, cotracker2, cotracker3, tapir, npz or module:callable."
     ),
@@ -103,10 +109,12 @@ extraction_options = combined(
     click.option("--decoder", default="pyav", help="pyav or decord."),
     click.option("--frames", default=8, help="Frames sampled from each clip."),
     click.option("--grid", default=16, help="Points are seeded on a GRID x GRID lattice."),
-    click.option("--image-size", default=224, help="The whole frame is resized to this square."),
-    click.option("--precision", default="auto", help="auto (16-bit where the device has it) or float32."),
+    click.option(
+        "--image-size", type=int, show_default="224, or the backbone's own", help="The backbone's input side."
+    ),
+    click.option("--precision", default="auto", help="auto (16 or 8 bits where that pays) or float32 (exact)."),
     device_option,
-    click.option("--batch-size", type=int, show_default="16 on a GPU, 1 per CPU core", help="Clips per backbone call."),
+    click.option("--batch-size", type=int, show_default="64 on CUDA, 1 per CPU core", help="Clips per batch."),
     click.option("--workers", type=int, help="Start a local Dask cluster of this size, one worker per GPU."),
     click.option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster."),
     click.option(

@@ -1,7 +1,9 @@
-"""Videos to point tracks, visibility and DINOv2 tokens in a store."""
+"""Videos to point tracks, visibility and encoders' tokens, in a store or in memory."""
 
+from tats.extract.encoders.text import embed_text
 from tats.extract.job import Report, extract
+from tats.extract.memory import clip_from_frames
 from tats.extract.settings import Execution, Settings
-from tats.extract.trackers import track_points
+from tats.extract.trackers.queries import track_points
 
-__all__ = ["Execution", "Report", "Settings", "extract", "track_points"]
+__all__ = ["Execution", "Report", "Settings", "clip_from_frames", "embed_text", "extract", "track_points"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +14,8 @@ from tats.extract.fingerprint import remembered_sha256, size_and_time
 if TYPE_CHECKING:
     import torch
 
-SHORT_NAMES = ("dinov2-small", "dinov2-base", "dinov2-large", "dinov2-giant")
 _FILES = ("config.json", "model.safetensors")
+_COMPANIONS = ("*preprocessor_config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.json", "merges.txt")
 Weights = Mapping[str, "torch.Tensor"]
 
 
@@ -45,31 +45,14 @@ class ModelFolder:
         return {key: value.float() for key, value in stored.items()}
 
 
-@dataclass(frozen=True)
-class Checkpoint(ModelFolder):
-    channels: int
-    patch_pixels: int
-
-
-def find_checkpoint(name: str) -> Checkpoint:
-    found = find_model("backbone", name, SHORT_NAMES)
-    config = found.config
-    if (kind := config["model_type"]) not in ("dinov2", "dinov2_with_registers"):
-        raise TatsError(f"The backbone {found.name} is a {kind} model; choose a DINOv2 one, such as dinov2-base.")
-    if config.get("hidden_act", "gelu") != "gelu":
-        raise TatsError(f"The backbone {found.name} uses {config['hidden_act']}, and DINOv2 uses gelu. Choose another.")
-    return Checkpoint(**vars(found), channels=config["hidden_size"], patch_pixels=config["patch_size"])
-
-
-def find_model(role: str, name: str, short_names: Sequence[str]) -> ModelFolder:
-    """`name` is a short name, a Hugging Face id or a folder. Only safetensors load: pickles can run code."""
-    local = name not in short_names and Path(name).is_dir()
+def find_model(role: str, name: str, repositories: Mapping[str, str]) -> ModelFolder:
+    """`name` is a key of `repositories`, a Hugging Face id or a folder. Only safetensors load: pickles can run code."""
+    local = name not in repositories and Path(name).is_dir()
     if local:
         name = str(folder := Path(name).absolute())
     else:
-        short = name.removeprefix("facebook/")
-        name = short if short in short_names else name
-        folder = _hub_folder(role, name, short_names)
+        name = next((short for short, repository in repositories.items() if repository == name), name)
+        folder = _hub_folder(role, name, repositories)
     if not _is_whole(folder):
         raise TatsError(f"The {role} {name} needs {' and '.join(_FILES)}, as save_pretrained writes them.")
     weights = str(folder / _FILES[1])
@@ -87,21 +70,31 @@ def _is_whole(folder: Path) -> bool:
     return all((folder / file).is_file() for file in _FILES)
 
 
-def _hub_folder(role: str, name: str, short_names: Sequence[str]) -> Path:
-    if name not in short_names and (name.count("/") != 1 or name.startswith(("/", "."))):
+def _is_complete(folder: Path) -> bool:
+    """A download may have been cut short, or made by a program that needed fewer of the files."""
+    if not _is_whole(folder):
+        return False
+    config = json.loads((folder / _FILES[0]).read_bytes())
+    if "text_config" in config and not (folder / "tokenizer.json").is_file():
+        return False
+    return str(config.get("model_type")).startswith(("dinov2", "detr")) or any(folder.glob(_COMPANIONS[0]))
+
+
+def _hub_folder(role: str, name: str, repositories: Mapping[str, str]) -> Path:
+    if name not in repositories and (name.count("/") != 1 or name.startswith(("/", "."))):
         raise TatsError(
             f"--{role} is {name!r}, which is no folder, no Hugging Face id (owner/name) and none of "
-            f"{', '.join(short_names)}.{suggestion(name, short_names)}"
+            f"{', '.join(repositories)}.{suggestion(name, repositories)}"
         )
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    repository = f"facebook/{name}" if name in short_names else name
+    repository = repositories.get(name, name)
     try:
         # The cache comes first, so that compute nodes need no network and a job keeps one revision.
         cached = try_to_load_from_cache(repository, "config.json")
-        if isinstance(cached, str) and _is_whole(Path(cached).parent):
+        if isinstance(cached, str) and _is_complete(Path(cached).parent):
             return Path(cached).parent
-        return Path(snapshot_download(repository, allow_patterns=list(_FILES)))
+        return Path(snapshot_download(repository, allow_patterns=[*_FILES, *_COMPANIONS]))
     except Exception as error:
         raise TatsError(
             f"Cannot download the {role} {repository} ({type(error).__name__}). Check the name and the "

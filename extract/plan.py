@@ -2,7 +2,6 @@
 
 import os
 import zlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,8 +12,8 @@ import pyarrow.compute as pc
 
 from tats.errors import TatsError, VideoError
 from tats.extract import fingerprint
-from tats.extract.imported import tracks_file
-from tats.extract.reading import Wanted
+from tats.extract.stage import Wanted, by_video
+from tats.extract.trackers.imported import tracks_file
 from tats.sources.clips import ClipSource, Source, printable
 from tats.store import index, layout
 from tats.store.files import Files
@@ -43,22 +42,24 @@ def make_plan(
     clips: Sequence[ClipSource],
     tracks_folder: str | None = None,
     windows: Mapping[str, Sequence[ClipSource]] | None = None,
-    whole_kinds: Sequence[str] = (),
+    whole_sets: Sequence[FeatureSet] = (),
 ) -> Plan:
-    """A clip that has `windows` gets only `whole_kinds` itself; they get every kind."""
+    """A clip that has `windows` gets only `whole_sets` itself; they get every set."""
     catalog = index.rows_by_id(index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA))
     stored = {
-        features.kind: index.rows_by_id(index.read_table(files, features.index, index.FEATURE_SCHEMA).select(_COMPARED))
+        features.name: index.rows_by_id(index.read_table(files, features.index, index.FEATURE_SCHEMA).select(_COMPARED))
         for features in feature_sets
     }
+    whole_names = {features.name for features in whole_sets}
+    older = {features.name: _ids_with_features(files, _older_versions(files, features)) for features in feature_sets}
     size_and_time = lru_cache(maxsize=1024)(fingerprint.size_and_time)
     content_sha256 = lru_cache(maxsize=1024)(fingerprint.content_sha256)
 
-    def is_current(kind: str, row: Row | None, clip: ClipSource) -> bool:
+    def is_current(row: Row | None, clip: ClipSource) -> bool:
         if row is None or row["error"] is not None:
             return False
         try:
-            if kind == "tracks" and row["tracks_sha256"] and tracks_folder:
+            if row["tracks_sha256"] and tracks_folder:
                 imported = tracks_file(tracks_folder, clip.whole_id)
                 if imported.exists() and content_sha256(str(imported)) != row["tracks_sha256"]:
                     return False
@@ -67,20 +68,18 @@ def make_plan(
         except (VideoError, OSError):
             return True  # The video is gone, but its features are still good.
 
-    videos: dict[str, list[Wanted]] = defaultdict(list)
+    wanted: list[Wanted] = []
     catalog_rows: list[Row] = []
     parts = [window for clip in clips for window in (windows or {}).get(clip.id, ())]
     for clip in (*clips, *parts):
-        rows = {
-            kind: table.get(clip.id)
-            for kind, table in stored.items()
-            if kind in whole_kinds or clip.id not in (windows or {})
-        }
-        generations = {
-            kind: row["generation"] + 1 if row else 1 for kind, row in rows.items() if not is_current(kind, row, clip)
-        }
+        generations = {}
+        for name in (name for name in stored if name in whole_names or clip.id not in (windows or {})):
+            row = stored[name].get(clip.id)
+            # An older tracker's tracks are replaced, unless the video is gone.
+            if not is_current(row, clip) and (clip.id not in older[name] or os.path.exists(clip.path)):
+                generations[name] = row["generation"] + 1 if row else 1
         if generations:
-            videos[clip.path].append(Wanted(clip, generations))
+            wanted.append(Wanted(clip, generations))
         entry, listed = _catalog_entry(clip, source), catalog.get(clip.id)
         if listed is None or not entry.items() <= listed.items():
             if listed and not listed["retired"]:
@@ -94,7 +93,7 @@ def make_plan(
             for row in catalog.values()
             if row["window_of"] in cut and not row["retired"] and row["id"] not in current
         ]
-    return Plan(list(videos.values()), catalog_rows)
+    return Plan(by_video(wanted), catalog_rows)
 
 
 def _retired(row: Row) -> Row:
@@ -109,13 +108,14 @@ def still_wanted(
     written: dict[tuple[str, str], int] = {}
     for features in feature_sets:
         rows = index.aligned(index.read_table(Files(store), features.index, index.FEATURE_SCHEMA, merge=True), ids)
-        written |= {(features.kind, row["id"]): row["generation"] for row in rows.to_pylist() if row["segment"]}
-    remaining: dict[str, list[Wanted]] = defaultdict(list)
+        name = features.name
+        written |= {(name, row["id"]): row["generation"] for row in rows.to_pylist() if row["segment"]}
+    remaining = []
     for clip in (clip for clips in videos for clip in clips):
         wanted = clip.generations.items()
-        if lacking := {kind: number for kind, number in wanted if written.get((kind, clip.source.id), 0) < number}:
-            remaining[clip.source.path].append(Wanted(clip.source, lacking))
-    return list(remaining.values())
+        if lacking := {name: number for name, number in wanted if written.get((name, clip.source.id), 0) < number}:
+            remaining.append(Wanted(clip.source, lacking))
+    return by_video(remaining)
 
 
 def _catalog_entry(clip: ClipSource, source: Source) -> dict[str, Any]:
@@ -168,7 +168,7 @@ def retire_unlisted(files: Files, features: FeatureSet, source: Source, *, prune
     rows = index.read_table(files, features.index, index.FEATURE_SCHEMA).select(["id", "source_sha256"]).drop_null()
     content = {whole_id.get(row["id"]): row["source_sha256"] for row in rows.to_pylist()}
     listed_content = {content.get(clip.id) for clip in source.clips} - {None}
-    extracted = set(map(whole_id.get, _ids_with_features(files)))
+    extracted = set(map(whole_id.get, _ids_with_features(files, layout.feature_sets(files))))
     retired, kept = [], 0
     for row in unlisted:
         ours, exists = row["source"] == source.name, os.path.exists(row["path"])
@@ -181,9 +181,15 @@ def retire_unlisted(files: Files, features: FeatureSet, source: Source, *, prune
     return len(retired), kept
 
 
-def _ids_with_features(files: Files) -> set[str]:
+def _older_versions(files: Files, features: FeatureSet) -> list[FeatureSet]:
+    others = (name for name in layout.feature_set_names(files) if name.startswith("tracks-") and name != features.name)
+    held = [layout.read_feature_set(files, name) for name in others] if features.kind == "tracks" else []
+    return layout.versions_of(features, held)[1:]
+
+
+def _ids_with_features(files: Files, feature_sets: Sequence[FeatureSet]) -> set[str]:
     ids: set[str] = set()
-    for features in layout.feature_sets(files):
+    for features in feature_sets:
         rows = index.read_table(files, features.index, index.FEATURE_SCHEMA)
         ids.update(rows["id"].filter(rows["error"].is_null()).to_pylist())
     return ids

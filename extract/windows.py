@@ -11,7 +11,7 @@ import numpy as np
 from tats.errors import VideoError
 from tats.extract.fingerprint import size_and_time
 from tats.extract.sampling import frame_range
-from tats.extract.video import open_video
+from tats.extract.video.decoding import open_video
 from tats.hardware import core_count
 from tats.sources.clips import ClipSource
 

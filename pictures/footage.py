@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-import cv2
 import numpy as np
 
 from tats.errors import VideoError
 from tats.extract import fingerprint
-from tats.extract.video import Size, open_video
+from tats.extract.video.decoding import open_video
+from tats.extract.video.planes import Size
 from tats.store import Clip, QueryStore, Store
 from tats.store.layout import Location
 
@@ -67,4 +67,6 @@ def clip_pictures(
     if decode and (frames := video_frames(store, clip.id, [numbers[step] for step in steps], size, root)):
         return frames
     colours = token_colours(clip)
-    return [cv2.resize(colours[round(step / clip.stride)], size, interpolation=cv2.INTER_NEAREST) for step in steps]
+    centres = np.stack(np.meshgrid(*((np.arange(side) + 0.5) / side for side in size)), axis=-1)
+    cells = clip.patch_cells(centres * clip.size)
+    return [colours[round(step / clip.stride)].reshape(-1, 3)[cells] for step in steps]

@@ -3,19 +3,19 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tats.errors import TatsError, require_range, some
-from tats.extract import Report, extract
+from tats.extract import Report
 from tats.extract.settings import settings_of
 from tats.extract.windows import frame_seconds
 from tats.progress import note
 from tats.sources import ClipSource, Source, read_source
 from tats.sources.clips import printable, window_id
-from tats.store import FeatureSet, Store, open_store
+from tats.store import FeatureSet
 from tats.store.layout import Location
 from tats.user_cache import cache_folder
 
@@ -24,7 +24,7 @@ MOST_OVERLAPPING = 32
 
 
 def extraction_options(
-    pair: tuple[FeatureSet, FeatureSet] | None, backbone: str | None, tracker: str | None
+    pair: tuple[FeatureSet, FeatureSet] | None, backbone: str | Sequence[str] | None, tracker: str | None
 ) -> dict[str, Any]:
     """A run needs the very tracks and tokens that it was trained on."""
     trained = settings_of(*pair) if pair else {}
@@ -109,8 +109,3 @@ def _windows(path: str, window_seconds: float, stride_seconds: float | None) -> 
         raise TatsError(f"{path} would have {count} windows, and the limit is {MOST_WINDOWS}. Raise --stride.")
     starts = (min(number * stride_seconds, last) for number in range(count))
     return [(round(start, 6), round(min(start + window_seconds, duration), 6)) for start in starts]
-
-
-def extract_clips(clips: list[ClipSource], folder: str, options: dict[str, Any], *, progress: bool) -> Store:
-    distinct = tuple({clip.id: clip for clip in clips}.values())
-    return open_store(folder, extract(Source("new videos", distinct), folder, progress=progress, **options).features)

@@ -1,24 +1,31 @@
 """From videos and examples to predictions.
 
-torch is imported late, so that a new video is already being decoded and tracked while it loads.
+torch is imported late, so that a new video is already being decoded while it loads.
 """
 
 import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from tats.errors import TatsError, require_range
 from tats.extract import extract
+from tats.extract.choice import clip_stages
+from tats.extract.memory import as_clip, extract_in_memory
+from tats.extract.settings import split_options
+from tats.extract.stage import Extracted
 from tats.hardware import pick_device
-from tats.predict.features import cached_examples, check_windows, clips_of, extract_clips, extraction_options
+from tats.predict.features import cached_examples, check_windows, clips_of, extraction_options
 from tats.predict.prediction import Prediction
+from tats.sources.clips import printable
 from tats.store import open_store
 from tats.store.layout import Location
-from tats.user_cache import cache_folder
+
+_EMBEDDED_AT_ONCE = 8
 
 
 def predict(
@@ -26,7 +33,7 @@ def predict(
     examples: Location,
     run: Location | None = None,
     *,
-    backbone: str | None = None,
+    backbone: str | Sequence[str] | None = None,
     tracker: str | None = None,
     tracker_dir: str | None = None,
     window: float | None = None,
@@ -62,22 +69,31 @@ def predict(
     if run and pair:
         require_held(pair, [known.tracks, known.tokens], "these options give", Path(run))
 
-    # Beside the examples and not in /tmp, which is often small or in memory.
-    with tempfile.TemporaryDirectory(dir=cache_folder(), prefix="videos-") as folder:
-        new = extract_clips([clip for _, clip in clips], folder, options, progress=progress)
+    engine, execution = split_options(options)
+    stages, distinct = clip_stages(engine), list({clip.id: clip for _, clip in clips}.values())
+    by_id: dict[str, Prediction] = {}
+    with closing(extract_in_memory(distinct, stages, engine.decoder, execution, progress=progress)) as results:
+        first = next(results)  # Decoding is under way before anything else loads.
         from tats.predict.comparing import label_clips
         from tats.train.run import untrained_model
-        from tats.train.scoring import embed_clips
+        from tats.train.scoring import embed_clips, embed_in_memory
 
-        where, found = pick_device(device), []
+        where, ids, embeddings = pick_device(device), [], []
         model = (model or untrained_model(known.tokens)).to(where)
-        if new.ids:
-            query, support = (
-                embed_clips(new, new.ids, model, where),
-                embed_clips(known, [clip.id for clip in usable], model, where),
-            )
-            found = label_clips(model, query, support, usable, allow_none, none_below)
-        by_id = dict(zip(new.ids, found, strict=True)) | {
-            key: Prediction("", error=text) for key, text in new.failed.items()
-        }
+        for some in _batches(chain([first], results)):
+            by_id |= {one.wanted.source.id: Prediction("", error=printable(one.error)) for one in some if one.error}
+            if made := [as_clip(one, stages) for one in some if not one.error]:
+                ids += [clip.id for clip in made]
+                embeddings.append(embed_in_memory(made, model, where))
+    if ids:
+        import torch
+
+        support = embed_clips(known, [clip.id for clip in usable], model, where)
+        found = label_clips(model, torch.cat(embeddings), support, usable, allow_none, none_below)
+        by_id |= dict(zip(ids, found, strict=True))
     return [replace(by_id[clip.id], video=name, start=clip.start_seconds, end=clip.end_seconds) for name, clip in clips]
+
+
+def _batches(results: Iterator[Extracted]) -> Iterator[list[Extracted]]:
+    while batch := list(islice(results, _EMBEDDED_AT_ONCE)):
+        yield batch

@@ -5,9 +5,13 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tats.errors import TatsError, require_choice, require_range
 from tats.extract.checkpoint import ModelFolder, find_model
-from tats.extract.key_frames import FrameModel, KeyFrames
+from tats.extract.sampling import Span
+from tats.extract.stage import Stage, StageModel
+from tats.extract.video.planes import Size
 from tats.store.layout import FeatureSet
 
 if TYPE_CHECKING:
@@ -17,6 +21,8 @@ DETECTORS = ("detr-resnet-50", "detr-resnet-101")
 EARLY_SHIFTS = ("none", "backbone", "encoder-input", "encoder", "encoder-output")
 SHIFT_FRACTIONS = {"1/8": 0.125, "1/4": 0.25}
 _TYPICAL_CELLS = 200
+_SHORT_SIDE_PIXELS = (240, 480)
+_MOST_ASPECT = 2.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,25 +45,38 @@ class QuerySettings:
         require_choice("--shift", self.shift, EARLY_SHIFTS)
         require_choice("--shift-fraction", self.shift_fraction, SHIFT_FRACTIONS)
 
+    @property
+    def shifted_share(self) -> float:
+        return SHIFT_FRACTIONS[self.shift_fraction]
+
 
 def find_detector(name: str) -> ModelFolder:
-    found = find_model("detector", name, DETECTORS)
+    found = find_model("detector", name, {short: f"facebook/{short}" for short in DETECTORS})
     config = found.config
     if config["model_type"] != "detr" or config.get("dilation") or config.get("id2label", {}).get("1") != "person":
         raise TatsError(f"The detector {found.name} is not an undilated DETR for COCO; choose {DETECTORS[0]}.")
     return found
 
 
+def detector_size(size: Size, short_side: int | None) -> Size:
+    side = short_side or float(np.clip(min(size), *_SHORT_SIDE_PIXELS))
+    factor = min(side / min(size), _MOST_ASPECT * side / max(size))
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
 @dataclass(frozen=True)
-class QueryStage:
+class QueryStage(Stage):
     settings: QuerySettings
     detector: ModelFolder
     precision: str
     decoder: str
 
-    @property
-    def key_frames(self) -> KeyFrames:
-        return KeyFrames(self.settings.every, self.settings.short_side)
+    def frames(self, span: Span) -> np.ndarray:
+        """The last frame is always one, so that no box is ever extrapolated."""
+        return np.append(np.arange(span.first, span.last, self.settings.every), span.last)
+
+    def enough_pixels(self, size: Size) -> Size:
+        return detector_size(size, self.settings.short_side)
 
     @property
     def feature_sets(self) -> tuple[FeatureSet, ...]:
@@ -74,11 +93,12 @@ class QueryStage:
         kinds = ("encoder", "queries") if self.settings.keep_encoder else ("queries",)
         return tuple(FeatureSet(kind, settings, origin) for kind in kinds)
 
-    def bytes_per_frame(self, kind: str) -> int:
+    def expected_bytes(self, kind: str, frame_count: int) -> int:
         config = self.detector.config
-        return int((config["num_queries"] if kind == "queries" else _TYPICAL_CELLS) * (config["d_model"] + 16))
+        vectors = config["num_queries"] if kind == "queries" else _TYPICAL_CELLS
+        return int((frame_count // self.settings.every + 1) * vectors * (config["d_model"] + 16))
 
-    def load(self, device: torch.device) -> FrameModel:
-        from tats.stad.query_model import load_query_model
+    def load(self, device: torch.device, stall_seconds: float) -> StageModel:
+        from tats.stad.query_model import QueryModel
 
-        return load_query_model(self, device)
+        return QueryModel(self, device)

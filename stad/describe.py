@@ -20,7 +20,6 @@ from tats.train.histograms import bins, direction_bins, histogram, length, log_b
 from tats.train.model import TokenShape
 from tats.train.motion import MovingTats
 from tats.train.settings import DEFAULT
-from tats.train.tokens import patch_cells
 
 # They lowered the score on held-out training videos.
 _UNUSED_STREAMS = ("scene", "trend", "camera", "travel", "heading", "halves")
@@ -48,7 +47,7 @@ class _Points:
         velocity = (np.diff(xy, axis=0) - camera_moves(xy, tube.motion.camera)) / seconds.clip(1e-3)[:, None, None]
         velocity *= inside[..., None] / _box_size(tube)
         body = velocity.sum(axis=1, keepdims=True) / inside.sum(axis=1).clip(1)[:, None, None]
-        cells = patch_cells(clip.tracks[:, kept], clip.size, *clip.codes.shape[1:3])
+        cells = clip.patch_cells(clip.tracks[:, kept])
         floats = (
             torch.tensor(array, dtype=torch.float32) for array in (inside, place[:, kept], velocity, velocity - body)
         )

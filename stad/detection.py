@@ -2,8 +2,7 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,31 @@ from typing import Any
 import numpy as np
 
 from tats.errors import TatsError, require_range
-from tats.extract.checkpoint import find_checkpoint
-from tats.extract.job import Report, describe_features, run_job, split_options
+from tats.extract.choice import clip_stages
+from tats.extract.job import Report, run_job
+from tats.extract.memory import arrays_of, as_clip, extract_in_memory, size_of
+from tats.extract.settings import Execution, Settings, split_options
+from tats.extract.stage import Extracted, Stage, feature_sets_of
+from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
 from tats.predict.features import cached_examples, clips_of, extraction_options
 from tats.sources import Source, read_source
+from tats.sources.clips import printable
 from tats.stad.box_table import write_tubes
+from tats.stad.cache import QueryStage
 from tats.stad.default import DefaultDetector
-from tats.stad.evaluation import detect_cached
 from tats.stad.extraction import query_stage
 from tats.stad.few_shot import FewShotDetector, steadied
+from tats.stad.finding import Finder, joined_windows, scored_window
 from tats.stad.rendering import render_tubes
 from tats.stad.run import Detector, DetectorSettings, load_detector, read_detector_settings
-from tats.stad.trimming import Trim, trimmed_tubes
+from tats.stad.trimming import Trim
 from tats.stad.tubes import Tube
-from tats.store import QueryStore, Store, layout
+from tats.store import Queries, QueryStore, Store, layout
 from tats.store.files import check_output, write_durably
 from tats.store.layout import Location
+from tats.store.queries import encoder_output
 from tats.train.run import require_held
-from tats.user_cache import cache_folder
 
 
 @dataclass(frozen=True)
@@ -88,48 +93,52 @@ def detect(
     model = load_detector(Path(run), settings, pick_device(device)) if run and settings else None
     if examples and settings and not settings.pair:
         raise TatsError(f"The run in {run} has the paper's recipe, which cannot take --examples. Leave one out.")
-    given = {key: value for key, value in options.items() if value is not None}
-    extract = _extractor(run, settings, given, device, progress)
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    stage, engine, execution = _extraction(settings, given | {"device": device})
+    tokens = not settings or bool(settings.pair)
+    stages = [*(clip_stages(engine) if tokens else ()), stage]
+    if run and settings:
+        needed = [settings.queries, *(settings.pair or ())]
+        require_held(needed, feature_sets_of(stages), "these options give", Path(run))
 
-    finder: Detector | FewShotDetector | None = model
+    def extract(source: Source, folder: Path) -> Report:
+        how: dict[str, Any] = {"tokens": tokens, "windows_only": True, "prune": True, "progress": progress}
+        return run_job(source, folder, engine, execution, window_stages=[stage], **how)
+
+    finder: Finder | None = model
     if examples:
         report, usable = cached_examples(examples, "detection-examples", extract, progress=progress)
-        finder = _from_examples(*_opened(report), [(str(clip.label), clip.id) for clip in usable], model)
+        finder = _from_examples(report, [(str(clip.label), clip.id) for clip in usable], model)
     assert finder is not None
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache_folder(), prefix="videos-") as folder:
-        queries, tokens = _opened(
-            extract(Source("new videos", tuple(clip for _, clip in clips.values())), Path(folder))
-        )
-        tubes = []
-        for clip_id in (clip_id for clip_id in clips if clip_id in queries.windows):
-            found = _tubes(finder, queries, tokens, clip_id, Trim(min_score, best_only=True))
-            tubes += _timed(sorted(found, key=lambda tube: tube.frames[0]), queries, clip_id, clips[clip_id][0])
+    cut = cut_into_windows([clip for _, clip in clips.values()]).windows
+    windows = {clip_id: cut.get(clip_id, [clip]) for clip_id, (_, clip) in clips.items()}
+    every_window = [window for some in windows.values() for window in some]
+    results = extract_in_memory(every_window, stages, engine.decoder, execution, progress=progress)
+    seen = {result.wanted.source.id: result.error or _seen(finder, result, stages) for result in results}
+    tubes, failed = [], []
+    for clip_id, (name, _) in clips.items():
+        parts = [seen[window.id] for window in windows[clip_id]]
+        if len(sound := [part for part in parts if isinstance(part, _Seen)]) == len(parts):
+            tubes += _timed_tubes(finder, name, sound, Trim(min_score, best_only=True))
+        else:
+            failed.append({"video": name, "error": printable(next(part for part in parts if isinstance(part, str)))})
+    any_read = len(failed) < len(clips)
     result = Detections(
         tubes=[_as_detection(tube) for tube in tubes],
-        failed=[{"video": clips[clip_id][0], "error": error} for clip_id, error in queries.failed.items()],
-        written=[os.fspath(file) for file in (output, render) if file and queries.windows],
+        failed=failed,
+        written=[os.fspath(file) for file in (output, render) if file and any_read],
     )
-    if output and queries.windows:
+    if output and any_read:
         if Path(output).suffix.lower() == ".csv":
             write_tubes(Path(output), tubes)
         else:
             write_durably(Path(output), json.dumps(asdict(result)).encode())
-    if render and queries.windows:
+    if render and any_read:
         render_tubes(Path(render), inputs[0], tubes)
     return result
 
 
-def _opened(report: Report) -> tuple[QueryStore, Store | None]:
-    files = layout.locate(report.store)
-    pairs = layout.matching_pairs(layout.feature_sets(files), report.features)
-    clips = Store(files, *pairs[0], windows=True) if pairs else None
-    return QueryStore(files, layout.choose_queries(files, report.features)), clips
-
-
-def _extractor(
-    run: Location | None, settings: DetectorSettings | None, given: dict[str, Any], device: str, progress: bool
-) -> Callable[[Source, Path], Report]:
+def _extraction(settings: DetectorSettings | None, given: dict[str, Any]) -> tuple[QueryStage, Settings, Execution]:
     """A run needs the very features that it was trained on."""
     options = extraction_options(settings.pair if settings else None, given.get("backbone"), given.get("tracker"))
     if settings:
@@ -138,56 +147,44 @@ def _extractor(
         options |= {name: facts[name] for name in names if name in facts} | {
             "keep_encoder": settings.recipe.replays_decoder
         }
-    stage, rest = query_stage(options | given | {"device": device})
+    stage, rest = query_stage(options | given)
     if settings:
         stage = replace(stage, precision=facts["precision"], decoder=facts.get("decoder", "pyav"))
         rest["decoder"] = stage.decoder
-        engine = split_options(rest)[0]
-        pair = describe_features(engine, find_checkpoint(engine.backbone)) if settings.pair else ()
-        needed = [settings.queries, *(settings.pair or ())]
-        require_held(needed, [*stage.feature_sets, *pair], "these options give", Path(str(run)))
-
-    def extract(source: Source, folder: Path) -> Report:
-        tokens = not settings or bool(settings.pair)
-        return run_job(
-            source,
-            folder,
-            *split_options(rest),
-            frame_stage=stage,
-            tokens=tokens,
-            windows_only=True,
-            prune=True,
-            progress=progress,
-        )
-
-    return extract
+    return stage, *split_options(rest)
 
 
-def _from_examples(
-    queries: QueryStore, clips: Store | None, examples: Sequence[tuple[str, str]], trained: Detector | None
-) -> FewShotDetector:
-    assert clips is not None
+def _from_examples(report: Report, examples: Sequence[tuple[str, str]], trained: Detector | None) -> FewShotDetector:
+    files = layout.locate(report.store)
+    queries = QueryStore(files, layout.choose_queries(files, report.features))
+    clips = Store(files, *layout.choose_pair(files, report.features), windows=True)
     finder = FewShotDetector(clips.tokens, trained.boxes if isinstance(trained, DefaultDetector) else steadied)
     windows = [(label, name) for label, clip_id in examples for name in queries.windows[clip_id]]
     finder.learn([(label, finder.describe(clips[name], queries[name])) for label, name in windows])
     return finder
 
 
-def _tubes(
-    finder: Detector | FewShotDetector, queries: QueryStore, clips: Store | None, clip_id: str, trim: Trim
-) -> list[Tube]:
-    if not isinstance(finder, FewShotDetector):
-        return detect_cached(finder, queries, clips, clip_id, trim)[0]
-    assert clips is not None
-    scored = [finder.scored(finder.describe(clips[name], queries[name])) for name in queries.windows[clip_id]]
-    return trimmed_tubes(clip_id, scored, finder.labels, trim)
+@dataclass(frozen=True)
+class _Seen:
+    """What is kept of a window once it has been scored."""
+
+    scored: Any
+    frame_indices: np.ndarray
+    seconds: np.ndarray
 
 
-def _timed(tubes: Sequence[Tube], queries: QueryStore, clip_id: str, name: str) -> list[Tube]:
+def _seen(finder: Finder, result: Extracted, stages: Sequence[Stage]) -> _Seen:
+    window = Queries(result.wanted.source.id, size_of(result), **arrays_of(result, stages, "queries")[0][1])
+    clip = as_clip(result, stages) if len(stages) > 1 else None
+    scored = scored_window(finder, window, clip, lambda: encoder_output(arrays_of(result, stages, "encoder")[0][1]))
+    return _Seen(scored, window.frame_indices, window.seconds)
+
+
+def _timed_tubes(finder: Finder, name: str, windows: Sequence[_Seen], trim: Trim) -> list[Tube]:
     """Times are the frames' own: no frame rate is assumed."""
-    windows = (queries[window_id] for window_id in queries.windows[clip_id])
+    tubes = sorted(joined_windows(finder, name, [one.scored for one in windows], trim)[0], key=lambda t: t.frames[0])
     frames, seconds = np.concatenate([[window.frame_indices + 1, window.seconds] for window in windows], axis=1)
-    return [replace(tube, video=name, seconds=np.interp(tube.frames, frames, seconds)) for tube in tubes]
+    return [replace(tube, seconds=np.interp(tube.frames, frames, seconds)) for tube in tubes]
 
 
 def _as_detection(tube: Tube) -> Detection:

@@ -9,18 +9,14 @@ from typing import Any
 from tats.errors import TatsError, some
 from tats.hardware import pick_device
 from tats.progress import progress_bar
-from tats.stad.actors import find_actors
 from tats.stad.annotated import Annotated
 from tats.stad.box_table import write_tubes
-from tats.stad.inside import tubes_of
-from tats.stad.paper import PaperDetector
-from tats.stad.run import Detector, load_detector, open_caches, read_detector_settings, with_tokens
+from tats.stad.finding import detect_cached
+from tats.stad.run import load_detector, open_caches, read_detector_settings, with_tokens
 from tats.stad.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.training import CONTENT_DIGITS, default_run
-from tats.stad.trimming import FOR_SCORING, Trim, trimmed_tubes
 from tats.stad.truth import find_truth, read_truth
 from tats.stad.tubes import Tube
-from tats.store import QueryStore, Store
 from tats.store.files import check_output
 from tats.store.layout import Location
 
@@ -42,20 +38,6 @@ class Tested:
     data: Annotated
     truth: Path
     split: int
-
-
-def detect_cached(
-    model: Detector, queries: QueryStore, clips: Store | None, clip_id: str, trim: Trim = FOR_SCORING
-) -> tuple[list[Tube], list[Tube]]:
-    """A clip's tubes, and the boxes that frame-AP is measured on."""
-    if isinstance(model, PaperDetector):
-        tubes, boxes = model.detect(queries, clip_id)
-        return [tube for tube in tubes if tube.score >= trim.least_score], boxes
-    assert clips is not None
-    windows = (queries[name] for name in queries.windows[clip_id])
-    scored = [model.scored(window, tubes_of(clips[window.id], window, find_actors(window))) for window in windows]
-    tubes = trimmed_tubes(clip_id, scored, model.labels, trim)
-    return tubes, tubes
 
 
 def evaluate_detector(store: Location | None = None, run: Location | None = None, **options: Any) -> DetectorScores:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tats.extract.job import Report, run_job, split_options
-from tats.extract.settings import settings_of
-from tats.extract.trackers import BUILT_IN
+from tats.extract.job import Report, run_job
+from tats.extract.settings import settings_of, split_options
+from tats.extract.trackers.stage import BUILT_IN
 from tats.sources import Source
 from tats.stad.cache import QuerySettings, QueryStage, find_detector
 from tats.store import layout
@@ -43,7 +43,7 @@ def extract_queries(
         store,
         settings,
         execution,
-        frame_stage=stage,
+        window_stages=[stage],
         tokens=tokens,
         root=root,
         lists=lists,

@@ -62,6 +62,7 @@ def patch_shares(tube: InTube) -> tuple[np.ndarray, np.ndarray]:
     """For each sampled frame and patch [T, rows * cols]: its share of the box, and its height within it."""
     _, rows, cols, _ = tube.clip.codes.shape
     centres = np.stack(np.meshgrid((np.arange(cols) + 0.5) / cols, (np.arange(rows) + 0.5) / rows), -1).reshape(-1, 2)
+    centres = tube.clip.region[:2] + centres * tube.clip.region[2:]
     boxes = tube.boxes[:: tube.clip.stride]
     x, y = np.moveaxis(box_places(centres, boxes + np.array([0, 0, 0.5 / cols, 0.5 / rows])), -1, 0)
     shares = np.exp(-(x**4) - y**4 / 2) + 1e-12

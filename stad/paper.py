@@ -3,7 +3,7 @@
 Shapes: B clips, T frames, F key frames, N queries, D channels, C classes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +21,7 @@ from tats.stad.query_model import load_detr
 from tats.stad.settings import DetectorRecipe
 from tats.stad.shift import match_queries, shift, tiles, untiled
 from tats.stad.tubes import Tube, to_pixels
-from tats.store import FeatureSet, Queries, QueryStore
+from tats.store import FeatureSet, Queries
 from tats.train.model import compute_dtype
 
 # ACT's values.
@@ -72,14 +72,14 @@ class PaperDetector(nn.Module):
         return queries, torch.stack([match_queries(clip) for clip in queries])
 
     @torch.no_grad()
-    def tiled(self, store: QueryStore, window: Queries) -> Tiles:
+    def tiled(self, window: Queries, encoder_output: Callable[[], np.ndarray]) -> Tiles:
         frames = tiles(len(window.frame_indices))
         if not self.decoder:
             codes, scale, following = (
                 torch.from_numpy(a[frames]) for a in (window.codes, window.scale, window.following)
             )
             return Tiles(codes, scale, following.long())
-        encoded = torch.from_numpy(store.encoded(window.id)[frames])
+        encoded = torch.from_numpy(encoder_output()[frames])
         if self.recipe.train_decoder:
             return Tiles(*quantised(encoded), None)
         queries, following = self._replay(encoded.to(self.device))
@@ -109,10 +109,6 @@ class PaperDetector(nn.Module):
             (frame + 1, *(column[row][columns[1][row] >= _LEAST_SCORE] for column in columns))
             for row, frame in enumerate(window.frame_indices.tolist())
         ]
-
-    def detect(self, store: QueryStore, clip_id: str) -> tuple[list[Tube], list[Tube]]:
-        windows = (store[name] for name in store.windows[clip_id])
-        return self.linked(clip_id, [row for w in windows for row in self.frame_boxes(w, self.tiled(store, w))])
 
     def linked(
         self, clip_id: str, rows: Sequence[tuple[int, np.ndarray, np.ndarray, np.ndarray]]

@@ -25,7 +25,7 @@ def remembered_examples(model: PaperDetector, data: Annotated) -> Examples:
     @lru_cache(maxsize=_REMEMBERED_WINDOWS)
     def example(video: str, window_id: str) -> tuple[Tiles, Targets]:
         window = data.store[window_id]
-        return model.tiled(data.store, window), data.targets(video, window)
+        return model.tiled(window, lambda: data.store.encoded(window.id)), data.targets(video, window)
 
     return example
 

@@ -24,7 +24,7 @@ from tats.store import QueryStore, Store, layout
 from tats.store.layout import Location
 from tats.train.metrics_log import require_tensorboard
 from tats.train.model import TokenShape
-from tats.train.run import MODEL, STATE, claim_folder, load_tensors, save_tensors
+from tats.train.run import MODEL, SETTINGS, STATE, claim_folder, load_tensors, save_tensors
 from tats.train.settings import RECIPES
 from tats.train.training import RUNS
 
@@ -83,6 +83,9 @@ def train_detector(
             "with --tokens, or train with --recipe paper."
         )
     pair = layout.choose_pair(files, features) if recipe == "default" else None
+    folder = Path(run) if run else default_run(store)
+    if pair and (folder / SETTINGS).exists() and (own := read_detector_settings(folder).pair):
+        pair = (own[0], pair[1]) if own[0].stands_in_for(pair[0]) else pair  # A run keeps its tracker's version.
     clips = Store(files, *pair, windows=True) if pair else None
     known = read_truth(truth_file, split)
     data = Annotated(with_tokens(queries, clips), known, known.train_videos)
@@ -102,7 +105,6 @@ def train_detector(
         _identity(data),
         contents,
     )
-    folder = Path(run) if run else default_run(store)
     claim_folder(folder, settings.to_json(), settings.fixed(), lambda: read_detector_settings(folder).fixed())
     missing, short = data.coverage.missing_videos, data.coverage.short_videos
     note(f"{len(data.clip_of)} training videos of {len(known.labels)} classes.", show=progress)

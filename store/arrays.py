@@ -1,6 +1,11 @@
 """The arrays that each kind of feature set holds for a clip."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
+
+Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -8,10 +13,15 @@ class ArraySpec:
     dtype: str
     axes: tuple[str, ...]
     compressed: bool = False
+    leads_record: bool = False
+    """Whether the clip's other arrays follow its chunk. It must be neither compressed nor ragged."""
+
+    @property
+    def ragged(self) -> bool:
+        """Such an array is padded to the segment's longest clip; the index has each length."""
+        return self.axes[0] in ("point", "key_frame", "cell")
 
 
-# An array whose first axis is ragged is padded to the segment's longest clip; the index has each length.
-RAGGED_AXES = ("point", "key_frame", "cell")
 ARRAYS = {
     "tracks": {
         "xy": ArraySpec("float32", ("point", "frame", "xy"), compressed=True),
@@ -19,16 +29,21 @@ ARRAYS = {
         "birth": ArraySpec("uint8", ("point",), compressed=True),
         "path": ArraySpec("int16", ("point", "step", "xy"), compressed=True),
         "path_visible": ArraySpec("bool", ("point", "step"), compressed=True),
-        "path_seconds": ArraySpec("float64", ("step",)),
+        "path_seconds": ArraySpec("float64", ("step",), leads_record=True),
         "flow": ArraySpec("float16", ("interval", "sample", "value"), compressed=True),
     },
     # Compression would save a sixth of the tokens' size and make them three times slower to read.
     "tokens": {
-        "codes": ArraySpec("int8", ("frame", "row", "col", "channel")),
+        "codes": ArraySpec("int8", ("frame", "row", "col", "channel"), leads_record=True),
         "scale": ArraySpec("float32", ("frame", "row", "col")),
         "cls": ArraySpec("float16", ("frame", "channel")),
         "frame_indices": ArraySpec("int64", ("frame",)),
         "seconds": ArraySpec("float64", ("frame",)),
+    },
+    "pooled": {
+        "vectors": ArraySpec("float32", ("vector", "channel"), leads_record=True),
+        "frame_indices": ArraySpec("int64", ("vector", "frame")),
+        "seconds": ArraySpec("float64", ("vector",)),
     },
     # Compressed for the sake of their padding.
     "queries": {
@@ -48,3 +63,4 @@ ARRAYS = {
 }
 PATH_UNITS = 8192
 """`path` counts in this many parts of the frame's width and height."""
+FLOW_SAMPLES = 192

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 
@@ -56,11 +57,12 @@ class Files:
             file.seek(first)
             return file.read(-1 if end is None else end - first)
 
-    def write(self, name: str, data: bytes | memoryview) -> None:
+    def write(self, name: str, *pieces: Any) -> None:
+        """Each piece is bytes, or offers them as a buffer."""
         if self.is_local:
-            write_durably(Path(self.path(name)), data)
+            write_durably(Path(self.path(name)), *pieces)
         else:
-            self.fs.pipe_file(self.path(name), bytes(data))  # An object appears whole or not at all.
+            self.fs.pipe_file(self.path(name), b"".join(pieces))  # An object appears whole or not at all.
 
     def remove(self, name: str) -> None:
         if self.is_local:
@@ -87,14 +89,14 @@ def check_output(option: str, file: Location | None, suffixes: Sequence[str], in
         raise TatsError(f"{option} is {file}, which is also an input and would be lost. Name another file.")
 
 
-def write_durably(path: Path, data: bytes | memoryview) -> None:
+def write_durably(path: Path, *pieces: Any) -> None:
     """After a crash or power cut the file is either whole or as it was before."""
     new_folders = [folder for folder in path.absolute().parents if not folder.exists()]
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

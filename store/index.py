@@ -41,6 +41,7 @@ FEATURE_SCHEMA = pa.schema(
         "segment": pa.string(),
         "row": pa.int32(),
         "length": pa.int32(),
+        "record_offset": pa.int64(),
         "layout_crc32c": pa.uint32(),
         "bytes": pa.int64(),
         "source_bytes": pa.int64(),

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tats.store.files import Files, Location
 FORMAT_VERSION = 1
 MARKER = "tats-store.json"
 CATALOG = "catalog"
+TRACKER_VERSION = "tracker_version"
 DEFAULT_PARENT = Path("stores")
 
 
@@ -29,7 +31,7 @@ class FeatureSet:
     origin: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """Where the model came from. The same weights under another name are the same feature set."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"{self.kind}-{_digest(self.settings)}"
 
@@ -44,6 +46,15 @@ class FeatureSet:
     @property
     def facts(self) -> dict[str, Any]:
         return {**self.origin, **self.settings}
+
+    @property
+    def version(self) -> int:
+        return int(self.settings.get(TRACKER_VERSION, 1))
+
+    def stands_in_for(self, other: "FeatureSet") -> bool:
+        """Tracks that differ only in the tracker's version can replace each other."""
+        ours, theirs = ({**one.settings, TRACKER_VERSION: None} for one in (self, other))
+        return self.kind == other.kind and ours == theirs
 
     def record(self) -> dict[str, Any]:
         return {"kind": self.kind, "settings": dict(self.settings), "origin": dict(self.origin)}
@@ -132,29 +143,50 @@ def _offers(*sets: FeatureSet) -> set[str]:
     return {wish for one in sets for wish in (one.name, *(f"{key}={value}" for key, value in one.facts.items()))}
 
 
+def versions_of(tracks: FeatureSet, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
+    """`tracks`, and then those of `sets` that stand in for it, newest first."""
+    others = (other for other in sets if other != tracks and other.stands_in_for(tracks))
+    return [tracks, *sorted(others, key=lambda other: -other.version)]
+
+
+def _same_frames(first: FeatureSet, second: FeatureSet) -> bool:
+    return all(first.settings.get(key) == second.settings.get(key) for key in ("frames", "decoder"))
+
+
 def matching_pairs(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[tuple[FeatureSet, FeatureSet]]:
-    """(tracks, tokens) on the same frames that satisfy each wish: a set's name, or KEY=VALUE."""
-    wishes = set(wanted) - _only_of(sets, ("queries",))
-    return [
+    """(tracks, tokens) on the same frames that satisfy each wish: a set's name, or KEY=VALUE.
+
+    Of a tracker's versions, the newest that does.
+    """
+    wishes = _concerning(sets, ("tracks", "tokens"), wanted)
+    pairs = [
         (tracks, tokens)
         for tracks in sets
         for tokens in sets
         if (tracks.kind, tokens.kind) == ("tracks", "tokens")
-        and all(tracks.settings.get(key) == tokens.settings.get(key) for key in ("frames", "decoder"))
+        and _same_frames(tracks, tokens)
         and _offers(tracks, tokens) >= wishes
+    ]
+    return [
+        (tracks, tokens)
+        for tracks, tokens in pairs
+        if not any((other, tokens) in pairs and other.version > tracks.version for other in versions_of(tracks, sets))
     ]
 
 
+def matching_pooled(sets: Sequence[FeatureSet], tokens: FeatureSet) -> list[FeatureSet]:
+    return [features for features in sets if features.kind == "pooled" and _same_frames(features, tokens)]
+
+
 def matching_queries(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[FeatureSet]:
-    wishes = set(wanted) - _only_of(sets, ("tracks", "tokens"))
+    wishes = _concerning(sets, ("queries",), wanted)
     return [features for features in sets if features.kind == "queries" and _offers(features) >= wishes]
 
 
-def _only_of(sets: Sequence[FeatureSet], kinds: Sequence[str]) -> set[str]:
-    """Wishes that concern `kinds` alone, so that one list can choose tokens and queries."""
-    encoders = {features.name for features in sets if features.kind == "encoder"}  # Each comes with its queries.
-    others = (features for features in sets if features.kind not in (*kinds, "encoder"))
-    return (_offers(*(features for features in sets if features.kind in kinds)) - _offers(*others)) | encoders
+def _concerning(sets: Sequence[FeatureSet], kinds: Sequence[str], wanted: Sequence[str]) -> set[str]:
+    """Leaves out the wishes that only other kinds can meet, so that one list can choose tokens and queries."""
+    ours = _offers(*(features for features in sets if features.kind in kinds))
+    return set(wanted) - (_offers(*sets) - ours)
 
 
 def choose_pair(files: Files, wanted: Sequence[str]) -> tuple[FeatureSet, FeatureSet]:

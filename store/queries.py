@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from tats.errors import TatsError
 from tats.store import layout
+from tats.store.arrays import Arrays
 from tats.store.files import Files
 from tats.store.layout import FeatureSet, Location
 from tats.store.reader import unknown_clip
@@ -99,8 +100,11 @@ class QueryStore:
     def encoded(self, window_id: str) -> np.ndarray:
         """The encoder's output, float32 [F, rows, cols, D], where it was kept."""
         self.require_encoder(window_id)
-        arrays = self._encoder_rows.read(self._position[window_id])
-        return np.asarray(arrays["codes"] * arrays["scale"][:, None]).reshape(*arrays["grid"], -1)
+        return encoder_output(self._encoder_rows.read(self._position[window_id]))
+
+
+def encoder_output(arrays: Arrays) -> np.ndarray:
+    return np.asarray(arrays["codes"] * arrays["scale"][:, None]).reshape(*arrays["grid"], -1)
 
 
 def open_queries(path: Location | None = None, features: str | Sequence[str] = ()) -> QueryStore:

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 
 from tats.errors import TatsError, some, suggestion
 from tats.store import index, layout
-from tats.store.arrays import PATH_UNITS
-from tats.store.clip import Clip
+from tats.store.clip import Clip, assemble_clip
 from tats.store.files import Files
 from tats.store.layout import FeatureSet, Location
-from tats.store.rows import FeatureRows, read_catalog
+from tats.store.rows import FeatureRows, TrackRows, read_catalog
 from tats.store.statistics import STATISTICS, track_statistics
 
 
@@ -36,7 +35,11 @@ class Store:
         """With `windows`, those that detection cut from long clips count as clips too."""
         self.files, self.tracks, self.tokens, self._windows = files, tracks, tokens, windows
         catalog = read_catalog(files, windows=windows)
-        self._track_rows, self._token_rows = (FeatureRows(files, features, catalog) for features in (tracks, tokens))
+        sets, self._token_rows = layout.feature_sets(files), FeatureRows(files, tokens, catalog)
+        versions = [FeatureRows(files, version, catalog) for version in layout.versions_of(tracks, sets)]
+        self._track_rows = TrackRows(versions, self._token_rows.table)
+        self.pooled = layout.matching_pooled(sets, tokens)
+        """The sets of pooled vectors that go with the tokens."""
         complete, errors = index.pair_state(self._track_rows.table, self._token_rows.table)
         failures = pa.table({"id": catalog["id"], "error": errors}).drop_null().sort_by("id")
         self.failed: dict[str, str] = {row["id"]: row["error"] for row in failures.to_pylist()}
@@ -87,6 +90,12 @@ class Store:
     def _position(self) -> dict[str, int]:
         return dict(zip(self.ids, self._catalog_rows.tolist(), strict=True))
 
+    @cached_property
+    def _pooled_rows(self) -> list[tuple[FeatureRows, np.ndarray]]:
+        """Each set, and for which of the catalog's rows it is of the same video as the tokens."""
+        sets = (FeatureRows(self.files, features, self.listed) for features in self.pooled)
+        return [(rows, index.pair_state(rows.table, self._token_rows.table)[0].to_numpy()) for rows in sets]
+
     def __len__(self) -> int:
         return len(self._catalog_rows)
 
@@ -107,25 +116,11 @@ class Store:
             raise unknown_clip(self.location, clip_id, self.ids, self.failed)
         position = self._position[clip_id]
         tracks, tokens = self._track_rows.read(position), self._token_rows.read(position)
-        width, height = self._token_rows.size(position)
-        pixels_per_unit = np.array([width, height], np.float32) / PATH_UNITS
-        return Clip(
-            id=clip_id,
-            label=self.listed["label"][position].as_py(),
-            size=(width, height),
-            frame_indices=tokens["frame_indices"].copy(),
-            seconds=tokens["seconds"].copy(),
-            tracks=tracks["xy"].swapaxes(0, 1).copy(),
-            visible=tracks["visible"].T.copy(),
-            birth=tracks["birth"].astype(np.int64),
-            paths=tracks["path"].swapaxes(0, 1) * pixels_per_unit,
-            path_visible=tracks["path_visible"].T.copy(),
-            path_seconds=tracks["path_seconds"].copy(),
-            flow=tracks["flow"].astype(np.float32),
-            codes=tokens["codes"],
-            scale=tokens["scale"],
-            cls=tokens["cls"].astype(np.float32),
-        )
+        pooled = {
+            rows.features.origin["backbone"]: rows.read(position) for rows, held in self._pooled_rows if held[position]
+        }
+        label, size = self._token_rows.fact(position, "label"), self._token_rows.size(position)
+        return assemble_clip(clip_id, label, size, tracks, tokens, self.tokens, pooled)
 
 
 def _reopened(address: str, tracks: FeatureSet, tokens: FeatureSet, windows: bool) -> Store:

@@ -1,6 +1,6 @@
 """The catalog, and one feature set's index lined up with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,29 +30,49 @@ class FeatureRows:
     """Safe to share between threads."""
 
     def __init__(self, files: Files, features: FeatureSet, catalog: pa.Table) -> None:
-        self._files, self._catalog, self.features = files, catalog, features
+        self._files, self.features = files, features
         self.table = index.aligned(index.read_table(files, features.index, index.FEATURE_SCHEMA), catalog["id"])
         """A row for each of the catalog's; all null where nothing has been extracted."""
         self._segments: dict[str, SegmentReader] = {}
+        self._columns = {name: table[name] for table in (self.table, catalog) for name in table.column_names}
 
     def fact(self, position: int, column: str) -> Any:
         """From the catalog, or else the index."""
-        return (self._catalog if column in self._catalog.column_names else self.table)[column][position].as_py()
+        return self._columns[column][position].as_py()
 
     def size(self, position: int) -> tuple[int, int]:
-        return self.table["width"][position].as_py(), self.table["height"][position].as_py()
+        return self.fact(position, "width"), self.fact(position, "height")
 
     def read(self, position: int, names: Iterable[str] = ()) -> dict[str, np.ndarray]:
-        rows = self.table
-        segment = rows["segment"][position].as_py()
+        """The arrays `names`, or all."""
+        rows, segment, length = self.table, self.fact(position, "segment"), self.fact(position, "length")
         try:
             if segment not in self._segments:
-                layout_crc = rows["layout_crc32c"][position].as_py()
+                layout_crc = self.fact(position, "layout_crc32c")
                 self._segments[segment] = SegmentReader(self._files, self.features, segment, layout_crc)
-            return self._segments[segment].read(rows["row"][position].as_py(), rows["length"][position].as_py(), names)
+            if not names and (offset := self.fact(position, "record_offset")) is not None:
+                return self._segments[segment].read_record(offset, length)
+            return self._segments[segment].read(self.fact(position, "row"), length, names)
         except DamagedStore as error:
             neighbours = rows["id"].filter(pc.equal(rows["segment"], segment)).to_pylist()
             raise DamagedStore(
                 f"Clip {rows['id'][position]} cannot be read: {error}. That file holds {some(neighbours)}. "
                 f"Run `tats inspect-store {self._files.location} --repair`, then the extraction again."
             ) from error
+
+
+class TrackRows:
+    """Each clip's tracks from the first of several versions that has them for the video that its tokens are of."""
+
+    def __init__(self, versions: Sequence[FeatureRows], tokens: pa.Table) -> None:
+        self._versions = versions
+        complete = np.stack([index.pair_state(rows.table, tokens)[0].to_numpy() for rows in versions])
+        tried = np.stack([rows.table["id"].is_valid().to_numpy() for rows in versions])
+        self._choice = (2 * complete + tried).argmax(axis=0)
+        self.table = versions[0].table
+        if self._choice.any():
+            every = index.joined([rows.table for rows in versions])
+            self.table = every.take(self._choice * len(tokens) + np.arange(len(tokens)))
+
+    def read(self, position: int) -> dict[str, np.ndarray]:
+        return self._versions[self._choice[position]].read(position)

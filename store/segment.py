@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import google_crc32c
@@ -12,9 +13,10 @@ import numpy as np
 
 from tats.errors import DamagedStore
 from tats.store import index
-from tats.store.arrays import ARRAYS, RAGGED_AXES, ArraySpec
+from tats.store.arrays import ARRAYS, Arrays, ArraySpec
 from tats.store.files import Files
 from tats.store.layout import FeatureSet
+from tats.store.shard import Piece, Shape, checked, encode_shard, record_layout, table_bytes
 
 
 @dataclass(frozen=True)
@@ -22,27 +24,36 @@ class Entry:
     """One clip's index columns and arrays. A failed clip has an `error` column and no arrays."""
 
     columns: Mapping[str, Any]
-    arrays: Mapping[str, np.ndarray] | None = None
+    arrays: Arrays | None = None
 
 
 def commit(files: Files, features: FeatureSet, entries: Sequence[Entry]) -> int:
     """Writes the arrays, then the index part that makes them count. Returns the bytes written."""
-    segment = uuid.uuid4().hex
+    segment, specs = uuid.uuid4().hex, ARRAYS[features.kind]
     clips = [(entry.columns, entry.arrays) for entry in entries if entry.arrays is not None]
     rows = [dict(entry.columns) for entry in entries if entry.arrays is None]
-    specs = ARRAYS[features.kind]
-    contents = _encode(specs, [arrays for _, arrays in clips]) if clips else {}
-    total_bytes = sum(len(data) for data in contents.values())
+    contents: dict[str, Sequence[Piece]] = {}
+    total_bytes = 0
     if clips:
-        layout_crc = google_crc32c.value(b"".join(contents[name] for name in _layout_files(features)))
+        documents = [_group_document()]
+        record_offsets: list[int | None] = [None] * len(clips)
+        for name in sorted(specs):
+            shape = max(arrays[name].shape for _, arrays in clips)
+            documents.append(_array_document(specs[name], len(clips), shape))
+            contents[_shard_name(name, shape)], offsets = encode_shard(name, specs, shape, [a for _, a in clips])
+            record_offsets = [*offsets] if specs[name].leads_record else record_offsets
+        contents |= {name: [data] for name, data in zip(_layout_files(features), documents, strict=True)}
+        total_bytes = sum(len(piece) for pieces in contents.values() for piece in pieces)
+        layout_crc = google_crc32c.value(b"".join(documents))
         shared = {"segment": segment, "layout_crc32c": layout_crc, "bytes": total_bytes // len(clips)}
-        ragged = next((name for name, spec in specs.items() if spec.axes[0] in RAGGED_AXES), None)
+        ragged = next((name for name, spec in specs.items() if spec.ragged), None)
         for row, (columns, arrays) in enumerate(clips):
-            rows.append({**columns, **shared, "row": row, "length": len(arrays[ragged]) if ragged else None})
+            place = {"row": row, "record_offset": record_offsets[row], "length": ragged and len(arrays[ragged])}
+            rows.append({**columns, **shared, **place})
     folder = segment_folder(features, segment)
     try:
-        for name, data in contents.items():
-            files.write(f"{folder}/{name}", data)
+        for name, pieces in contents.items():
+            files.write(f"{folder}/{name}", *pieces)
     except OSError:
         for name in contents:  # On a full disk, give the space back.
             with suppress(OSError):
@@ -60,56 +71,37 @@ def _layout_files(features: FeatureSet) -> list[str]:
     return ["zarr.json", *(f"{name}/zarr.json" for name in sorted(ARRAYS[features.kind]))]
 
 
-def _encode(specs: Mapping[str, ArraySpec], clips: Sequence[Mapping[str, np.ndarray]]) -> dict[str, bytes]:
-    """The segment's files. zarr writes the layout; its own stores never sync, and it copies a shard several times."""
+def _group_document() -> bytes:
+    import zarr
+
+    documents: dict[str, Any] = {}
+    zarr.create_group(zarr.storage.MemoryStore(documents))
+    return bytes(documents["zarr.json"].to_bytes())
+
+
+@lru_cache(maxsize=256)
+def _array_document(spec: ArraySpec, clip_count: int, shape: Shape) -> bytes:
+    """zarr writes only the layout: its own stores never sync, and it copies a shard several times."""
     import zarr
     from zarr.codecs import Crc32cCodec, ZstdCodec
 
     documents: dict[str, Any] = {}
-    group, shards = zarr.create_group(zarr.storage.MemoryStore(documents)), {}
-    for name, spec in specs.items():
-        shape = max(clip[name].shape for clip in clips)
-        group.create_array(
-            name,
-            shape=(len(clips), *shape),
-            dtype=spec.dtype,
-            chunks=(1, *shape),
-            shards=(len(clips), *shape),
-            compressors=[ZstdCodec(level=1), Crc32cCodec()] if spec.compressed else [Crc32cCodec()],
-            fill_value=np.nan if np.dtype(spec.dtype).kind == "f" else 0,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            dimension_names=("clip", *spec.axes),
-        )
-        shards[_shard_name(name, shape)] = _shard(spec, shape, [clip[name] for clip in clips])
-    return {name: buffer.to_bytes() for name, buffer in documents.items()} | shards
+    zarr.create_array(
+        zarr.storage.MemoryStore(documents),
+        shape=(clip_count, *shape),
+        dtype=spec.dtype,
+        chunks=(1, *shape),
+        shards=(clip_count, *shape),
+        compressors=[ZstdCodec(level=1), Crc32cCodec()] if spec.compressed else [Crc32cCodec()],
+        fill_value=np.nan if np.dtype(spec.dtype).kind == "f" else 0,
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=("clip", *spec.axes),
+    )
+    return bytes(documents["zarr.json"].to_bytes())
 
 
 def _shard_name(array: str, clip_shape: Sequence[int]) -> str:
     return f"{array}/c" + ".0" * (len(clip_shape) + 1)
-
-
-def _shard(spec: ArraySpec, shape: tuple[int, ...], arrays: Sequence[np.ndarray]) -> bytes:
-    """A chunk for each array, then the table of their offsets and sizes; each ends in its checksum."""
-    from numcodecs import zstd
-
-    chunks = []
-    for array in arrays:
-        if array.shape != shape:
-            array = np.concatenate([array, np.zeros((shape[0] - len(array), *shape[1:]), array.dtype)])
-        data = array.astype(spec.dtype, copy=False).tobytes()
-        chunks.append(zstd.compress(data, 1) if spec.compressed else data)
-    sizes = np.array([len(chunk) + 4 for chunk in chunks])
-    table = np.column_stack([sizes.cumsum() - sizes, sizes]).astype("<u8").tobytes()
-    return b"".join(
-        part for data in (*chunks, table) for part in (data, google_crc32c.value(data).to_bytes(4, "little"))
-    )
-
-
-def _checked(data: bytes) -> memoryview:
-    # The CRC of any message followed by its own CRC is this constant, so nothing is copied to check it.
-    if len(data) < 4 or google_crc32c.value(data) != 0x48674BC7:
-        raise ValueError("wrong checksum")
-    return memoryview(data)[:-4]
 
 
 class SegmentReader:
@@ -125,30 +117,50 @@ class SegmentReader:
             raise DamagedStore(f"{files.path(self._folder)} has lost a zarr.json") from error
         if google_crc32c.value(b"".join(documents)) != layout_crc32c:
             raise DamagedStore(f"a zarr.json in {files.path(self._folder)} fails its checksum")
-        shapes = (json.loads(document)["shape"] for document in documents[1:])
-        self._shapes = dict(zip(sorted(self._specs), shapes, strict=True))
+        shapes = dict(zip(sorted(self._specs), (json.loads(one)["shape"] for one in documents[1:]), strict=True))
+        self._clip_count = next(iter(shapes.values()))[0]
+        self._shapes: dict[str, Shape] = {name: tuple(shape[1:]) for name, shape in shapes.items()}
         self._extents: dict[str, np.ndarray] = {}
+        self._record_plan = lru_cache(maxsize=1)(self._plan_record)
 
     def read(self, row: int, length: int | None, names: Iterable[str] = ()) -> dict[str, np.ndarray]:
-        """The arrays `names`, or all."""
+        """The arrays `names`, or all, each from its own shard."""
         return {name: self._read_array(name, row, length) for name in names or self._specs}
 
-    def _read_array(self, name: str, row: int, length: int | None) -> np.ndarray:
-        spec, (clip_count, *shape) = self._specs[name], self._shapes[name]
-        shard = f"{self._folder}/{_shard_name(name, shape)}"
-        try:
-            if name not in self._extents:
-                table = _checked(self._files.read(shard, start=-(16 * clip_count + 4)))
-                self._extents[name] = np.frombuffer(table, "<u8").reshape(clip_count, 2)
-            offset, size = self._extents[name][row].tolist()
-            data = _checked(self._files.read(shard, offset, offset + size))
-            if spec.compressed:
-                from numcodecs import zstd
+    def read_record(self, offset: int, length: int | None) -> dict[str, np.ndarray]:
+        """All of a clip's arrays in one read."""
+        shapes, offsets, size = self._record_plan(length)
+        data = self._checked_read(next(iter(offsets)), offset, offset + size)
+        return {name: np.ndarray(shapes[name], spec.dtype, data, offsets[name]) for name, spec in self._specs.items()}
 
-                data = zstd.decompress(data)
-            array = np.frombuffer(data, spec.dtype).reshape(shape)
+    def _plan_record(self, length: int | None) -> tuple[dict[str, Shape], dict[str, int], int]:
+        shapes = {
+            name: (length or 0, *shape[1:]) if self._specs[name].ragged else shape
+            for name, shape in self._shapes.items()
+        }
+        return shapes, *record_layout(self._specs, shapes)
+
+    def _read_array(self, name: str, row: int, length: int | None) -> np.ndarray:
+        if name not in self._extents:
+            table = self._checked_read(name, -table_bytes(self._clip_count))
+            self._extents[name] = np.frombuffer(table, "<u8").reshape(self._clip_count, 2)
+        spec, (offset, size) = self._specs[name], self._extents[name][row].tolist()
+        data = self._checked_read(name, offset, offset + size)
+        if spec.compressed:
+            from numcodecs import zstd
+
+            data = zstd.decompress(data)
+        array = np.frombuffer(data, spec.dtype).reshape(self._shapes[name])
+        return array[:length] if spec.ragged else array
+
+    def _checked_read(self, name: str, start: int, end: int | None = None) -> memoryview:
+        shard = f"{self._folder}/{_shard_name(name, self._shapes[name])}"
+        try:
+            data = self._files.read(shard, start, end)
+            if len(data) != (end or 0) - start:  # A record cut right after its first chunk would pass the checksum.
+                raise ValueError("cut short")
+            return checked(data)
         except FileNotFoundError as error:
             raise DamagedStore(f"{self._files.path(shard)} is missing") from error
         except ValueError as error:
             raise DamagedStore(f"{self._files.path(shard)} fails its checksum") from error
-        return array[:length] if spec.axes[0] in RAGGED_AXES else array

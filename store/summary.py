@@ -10,7 +10,7 @@ from tats.store import index, layout
 from tats.store.clip import Clip
 from tats.store.layout import Location
 from tats.store.queries import window_state
-from tats.store.rows import FeatureRows, read_catalog
+from tats.store.rows import FeatureRows, TrackRows, read_catalog
 
 
 def summarise_store(path: Location | None = None, features: Sequence[str] = ()) -> dict[str, Any]:
@@ -23,7 +23,8 @@ def summarise_store(path: Location | None = None, features: Sequence[str] = ()) 
     listed = read_catalog(files, windows=True)
     whole = listed["window_of"].is_null()
     catalog = listed.filter(whole)
-    rows = {feature_set.name: FeatureRows(files, feature_set, listed).table for feature_set in sets}
+    opened = {feature_set.name: FeatureRows(files, feature_set, listed) for feature_set in sets}
+    rows = {name: one.table for name, one in opened.items()}
     by_window = {one.name: window_state(listed, rows[one.name]) for one in sets if one.kind in ("queries", "encoder")}
     described = [
         {
@@ -35,10 +36,10 @@ def summarise_store(path: Location | None = None, features: Sequence[str] = ()) 
         }
         for feature_set, (name, table) in zip(sets, rows.items(), strict=True)
     ]
-    states = [
-        [column.filter(whole) for column in index.pair_state(rows[tracks.name], rows[tokens.name])]
-        for tracks, tokens in pairs
-    ]
+    states = []
+    for tracks, tokens in pairs:
+        tracked = TrackRows([opened[one.name] for one in layout.versions_of(tracks, sets)], rows[tokens.name])
+        states.append([column.filter(whole) for column in index.pair_state(tracked.table, rows[tokens.name])])
     for windows, failures in (by_window[queries.name] for queries in query_sets):
         ids = catalog["id"].to_pylist()
         states.append(

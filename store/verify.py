@@ -91,6 +91,8 @@ def _check_segments(
         for row in rows:
             try:
                 reader.read(row["row"], row["length"])
+                if row["record_offset"] is not None:
+                    reader.read_record(row["record_offset"], row["length"])
             except DamagedStore as error:
                 problems[str(error)].append(row)
         return problems

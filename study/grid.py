@@ -40,7 +40,7 @@ def sweep(
     runs: Location = "runs/sweep",
     root: Location | None = None,
     lists: Location | None = None,
-    backbone: str = Settings.backbone,
+    backbone: str | Sequence[str] = Settings.backbone,
     tracker_dir: str | None = None,
     recipe: str = "default",
     splits: Location | None = None,

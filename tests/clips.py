@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import fields
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,6 +11,10 @@ import av
 import cv2
 import numpy as np
 import pytest
+
+from tats.extract.memory import every_feature
+from tats.extract.video.reading import read_video
+from tats.sources import ClipSource
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared" / "data"
@@ -72,6 +77,11 @@ def write_classes(folder, classes=tuple(MOVES), count=4, seed=0):
     return folder
 
 
+def footage_of(video, stages, windows=((None, None),)):
+    clips = [ClipSource(str(window), "", start_seconds=window[0], end_seconds=window[1]) for window in windows]
+    return list(read_video(video, [every_feature(clip, stages) for clip in clips], stages))
+
+
 def tats(*arguments, code=0, cwd=None):
     """Runs the command line, which must exit with `code` and show no traceback."""
     command = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
@@ -87,5 +97,10 @@ def tats_json(*arguments, **options):
 def assert_same_clips(first, second):
     assert first.ids == second.ids and first.labels == second.labels
     for clip_id in first.ids:
-        for name in ("tracks", "visible", "birth", "paths", "frame_indices", "codes", "scale", "cls"):
-            np.testing.assert_array_equal(getattr(first[clip_id], name), getattr(second[clip_id], name))
+        assert_same_clip(first[clip_id], second[clip_id])
+
+
+def assert_same_clip(first, second):
+    for field in fields(first):
+        if isinstance(value := getattr(first, field.name), np.ndarray):
+            np.testing.assert_array_equal(value, getattr(second, field.name), field.name, strict=True)

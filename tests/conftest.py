@@ -6,6 +6,7 @@ import torch
 
 from clips import write_classes
 from detectors import write_tiny_detr
+from encoders import write_tiny_encoders
 from tats.extract import extract
 
 
@@ -65,3 +66,8 @@ def gpu():
 @pytest.fixture(scope="session")
 def detr(tmp_path_factory):
     return write_tiny_detr(tmp_path_factory.mktemp("detr"))
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    return write_tiny_encoders(tmp_path_factory.mktemp("encoders"))

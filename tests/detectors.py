@@ -1,15 +1,19 @@
 """A small DETR with random weights, and stores of queries that know where a moving square is."""
 
 import json
+from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 
 from clips import MOVES, texture, write
+from tats.extract.colour import exact_rgb
+from tats.extract.stage import StageModel
 from tats.stad.cache import QueryStage
 from tats.stad.shift import match_queries
 from tats.stad.tubes import to_fractions
+from tats.store.segment import Entry
 
 SIDE, SQUARE, QUERIES, CHANNELS = 128, 28, 6, 32
 
@@ -83,14 +87,23 @@ def write_scene(path, seed, actors, count):
     return corners
 
 
-class SquareFinder:
+class SquareFinder(StageModel):
     """Stands in for a trained DETR: each red-edged square is a person, in a query chosen at random, 3 pixels off."""
 
-    def __init__(self, channels):
-        self.channels = channels
+    def __init__(self, stage):
+        self.stage, self.channels = stage, stage.detector.config["d_model"]
 
-    def describe(self):
-        return "squares"
+    def launch(self, frames):
+        return {}
+
+    def collect(self, frames, outputs):
+        made = []
+        for take, rows in zip(frames.takes, frames.rows, strict=True):
+            rgb = frames.converted(partial(exact_rgb, size=self.stage.enough_pixels(take.size)), rows).numpy()
+            keys = self.stage.frames(take.span)
+            arrays = self.run(rgb) | {"frame_indices": keys, "seconds": take.span.seconds_at(keys)}
+            made.append({"queries": Entry({}, arrays)})
+        return made
 
     def run(self, frames):
         import cv2
@@ -109,8 +122,8 @@ class SquareFinder:
                 )
         codes = (vectors * 30).round().clip(-127, 127).astype(np.int8)
         arrays = {"codes": codes, "scale": np.full(person.shape, 1 / 30, np.float32), "boxes": boxes, "person": person}
-        return {"queries": arrays | {"following": match_queries(torch.from_numpy(codes)).numpy()}}
+        return arrays | {"following": match_queries(torch.from_numpy(codes)).numpy()}
 
 
 def find_squares(monkeypatch):
-    monkeypatch.setattr(QueryStage, "load", lambda self, device: SquareFinder(self.detector.config["d_model"]))
+    monkeypatch.setattr(QueryStage, "load", lambda self, *_: SquareFinder(self))

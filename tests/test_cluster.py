@@ -13,7 +13,7 @@ from distributed import Client
 from clips import assert_same_clips
 from tats.errors import TatsError
 from tats.extract import Execution, extract
-from tats.extract.cluster import local_cluster
+from tats.extract.engine.cluster import local_cluster
 from tats.store import open_store, verify_store
 from tats.train import evaluate, train
 

@@ -143,10 +143,10 @@ def test_too_little_space_is_refused_before_starting(run, tmp_path, monkeypatch)
 def test_a_rerun_after_a_full_disk_loses_nothing(videos, store, tmp_path, backbone, monkeypatch, files_that_fit):
     write_file, room = Files.write, iter(range(files_that_fit))
 
-    def until_full(self, name, data):
+    def until_full(self, name, *pieces):
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        write_file(self, name, data)
+        write_file(self, name, *pieces)
 
     with monkeypatch.context() as patch, pytest.raises(TatsError, match="No space left"):
         patch.setattr(Files, "write", until_full)

@@ -15,10 +15,11 @@ from tats.extract import extract
 from tats.store import index, open_store, verify_store
 from tats.store.files import Files
 
-# A tracker is the one place where a test can put its own code into a reader process.
 TRAPS = """
 import os, signal, time
 import numpy as np
+
+broken = []
 
 def track(frames, queries):
     level = round(frames.mean() / 10)
@@ -28,6 +29,10 @@ def track(frames, queries):
         os.kill(os.getpid(), signal.SIGSEGV)
     if level == 3:
         os.kill(os.getppid(), signal.SIGKILL)
+    if level == 4:
+        broken.append(True)
+    if broken:
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
     return np.tile(queries[:, 1:], (len(frames), 1, 1)), np.ones((len(frames), len(queries)))
 """
 
@@ -43,7 +48,7 @@ def trap(few, tmp_path, monkeypatch):
 def forks():
     """Jobs forked from a process that has the imports done, so that a kill lands in the work."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tats.extract.backbone", "zarr"])
+    context.set_forkserver_preload(["tats.extract.encoders.model", "tats.extract.trackers.model", "zarr"])
     return context
 
 
@@ -84,24 +89,34 @@ def test_two_jobs_on_one_store_leave_no_duplicates(forks, videos, store, tmp_pat
     assert_same_clips(open_store(tmp_path / "s"), open_store(store))
 
 
-def test_a_crash_in_the_reader_costs_only_its_video(trap, few, backbone):
+def test_a_crash_or_a_lasting_fault_in_a_tracker_costs_only_its_video(trap, few, backbone):
     trap("0crash.mp4", 2)
+    trap("0fault.mp4", 4)
     report = extract(few, "s", backbone=backbone, tracker="traps:track", grid=2)
-    assert report.videos == 4
-    assert report.failed == [{"id": "left/0crash.mp4", "error": "its reader crashed (exit code -11)"}]
+    crash, fault = report.failed
+    assert report.videos == 4 and "illegal memory access" in fault["error"]
+    assert crash == {"id": "left/0crash.mp4", "error": "its tracker crashed (exit code -11)"}
 
 
-def test_a_decoder_that_hangs_costs_only_its_video(few, tmp_path, backbone, monkeypatch):
+def test_a_decoder_that_hangs_or_crashes_costs_only_its_video(few, tmp_path, backbone, monkeypatch):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text(
-        "import av, time\n"
+        "import av, os, time\n"
+        "assert int(os.environ['MALLOC_TRIM_THRESHOLD_']) > 1e8\n"
         "real = av.open\n"
-        "av.open = lambda path, **options: time.sleep(1000) if 'left/1' in path else real(path, **options)\n"
+        "def trapped(path, **options):\n"
+        "    if 'left/1' in path: time.sleep(1000)\n"
+        "    if 'right/0' in path: os.abort()\n"
+        "    return real(path, **options)\n"
+        "av.open = trapped\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")  # As under Dask. It would slow the readers.
     report = extract(few, tmp_path / "s", backbone=backbone, grid=2, stall_seconds=2)
-    assert report.videos == 3 and report.failed[0]["id"] == "left/1.mp4"
-    assert "no progress for 2 s" in report.failed[0]["error"]
+    assert report.videos == 2 and report.failed == [
+        {"id": "left/1.mp4", "error": "its reader made no progress for 2 s (see --stall-seconds)"},
+        {"id": "right/0.mp4", "error": "its reader crashed (exit code -6)"},
+    ]
 
 
 def test_a_video_that_kills_its_dask_worker_is_isolated(trap, few, backbone):

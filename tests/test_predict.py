@@ -9,7 +9,7 @@ import pytest
 
 from clips import MOVES, moving_square, tats, tats_json, texture, write
 from tats.errors import TatsError
-from tats.extract import task
+from tats.extract.engine.runner import Runner
 from tats.predict import predict
 from tats.train import train
 
@@ -24,11 +24,12 @@ def test_new_videos_are_labelled_and_a_second_call_extracts_only_them(new, few, 
     first = predict(new, few, backbone=backbone)
     assert [(result.video, result.label) for result in first] == [(str(new[0]), "right"), (str(new[1]), "left")]
     assert sum(first[1].scores.values()) == pytest.approx(1) and first[1].nearest == str(few / "left/0.mp4")
-    write_readings, written = task.write_readings, []
-    monkeypatch.setattr(task, "write_readings", lambda job, some: written.extend(some) or write_readings(job, some))
+    run, extracted, before = Runner.run, [], sorted(Path(os.environ["TATS_CACHE"]).rglob("*"))
+    monkeypatch.setattr(Runner, "run", lambda self, footage: extracted.extend(footage) or run(self, footage))
+    monkeypatch.setattr("tats.store.files.Files.write", lambda *_: pytest.fail("a new video needs no store"))
     (alone,) = predict(new[1], few, backbone=backbone)
-    assert len(written) == 1 and alone.scores == pytest.approx(first[1].scores, abs=1e-4)
-    assert not list(Path(os.environ["TATS_CACHE"]).glob("videos-*"))
+    assert len(extracted) == 1 and alone.scores == pytest.approx(first[1].scores, abs=1e-4)
+    assert sorted(Path(os.environ["TATS_CACHE"]).rglob("*")) == before
 
 
 def test_changes_to_the_examples_take_effect(new, few, backbone):

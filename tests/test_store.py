@@ -13,13 +13,17 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from clips import REPOSITORY, assert_same_clips, tats, tats_json
+from clips import REPOSITORY, assert_same_clip, assert_same_clips, tats, tats_json
 from tats.errors import DamagedStore, TatsError
 from tats.extract import extract
+from tats.extract.trackers.points import seed_grid
+from tats.predict import predict
 from tats.store import index, open_store, summarise_store, verify_store
 from tats.store.arrays import ARRAYS
 from tats.store.files import Files
-from tats.train import evaluate
+from tats.store.rows import FeatureRows
+from tats.train import evaluate, train
+from tats.train.run import open_store_for, read_settings
 
 SCHEMA = (REPOSITORY / "store_schema.md").read_text()
 
@@ -34,7 +38,13 @@ def test_the_schemas_own_reader_reads_a_store_without_tats(store, tmp_path):
 
 
 def test_the_schema_names_every_array_and_column():
-    names = [*index.CATALOG_SCHEMA.names, *index.FEATURE_SCHEMA.names, *ARRAYS["tracks"], *ARRAYS["tokens"]]
+    names = [
+        *index.CATALOG_SCHEMA.names,
+        *index.FEATURE_SCHEMA.names,
+        *ARRAYS["tracks"],
+        *ARRAYS["tokens"],
+        *ARRAYS["pooled"],
+    ]
     assert [name for name in names if f"`{name}`" not in SCHEMA] == []
 
 
@@ -61,6 +71,48 @@ def test_a_store_and_runs_of_format_version_1_still_open(tmp_path):
         assert accuracy == pytest.approx(expected[recipe], abs=5)
 
 
+def test_a_clip_takes_two_reads_and_its_record_holds_what_its_arrays_do(store, monkeypatch):
+    opened, read, reads = open_store(store), Files.read, []
+    clips = [opened[name] for name in opened]
+    monkeypatch.setattr(Files, "read", lambda self, *place: reads.append(place) or read(self, *place))
+    assert opened["up/2.mp4"].label == "up" and len(reads) == 2
+    read_row = FeatureRows.read
+    monkeypatch.setattr(FeatureRows, "read", lambda self, row: read_row(self, row, ARRAYS[self.features.kind]))
+    for clip in clips:
+        assert_same_clip(opened[clip.id], clip)
+    assert len(reads) > 12 * len(clips)
+
+
+def test_a_store_uses_its_newest_tracks_and_a_run_its_own(few, videos, tmp_path, backbone, monkeypatch):
+    def run(source):
+        return extract(source, tmp_path / "s", backbone=backbone, grid=4)
+
+    source = shutil.copytree(videos, tmp_path / "v")
+    (source / "list.csv").write_text("path,label\n" + "".join(f"{p},{p.parent.name}\n" for p in source.glob("*/*.mp4")))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("tats.extract.trackers.stage.VERSION", 1)
+        earlier.setattr("tats.extract.trackers.model.seed_grid", lambda grid: seed_grid(grid) + np.float32(1 / 96))
+        old = run(source / "list.csv")
+    train(tmp_path / "s", tmp_path / "run", episodes=2)
+    before = evaluate(tmp_path / "s", tmp_path / "run", episodes=200).accuracy
+    (source / "up/0.mp4").unlink()
+    shutil.copy(few / "left/0.mp4", tmp_path / "new.mp4")
+    new = run(source / "list.csv")
+    assert (new.extracted, new.cached, new.failed, new.features[1]) == (23, 1, [], old.features[1])
+
+    def first_seeds(store):
+        return {name[-8:]: round(float(store[name].tracks[0, 0, 0])) for name in store}
+
+    newest = first_seeds(open_store(tmp_path / "s"))
+    assert newest.pop("up/0.mp4") == 13 and set(newest.values()) == {12}
+    assert summarise_store(tmp_path / "s")["videos"] == 24
+    own = open_store_for(tmp_path / "s", tmp_path / "run", read_settings(tmp_path / "run"))
+    assert set(first_seeds(own).values()) == {13}
+    assert evaluate(tmp_path / "s", tmp_path / "run", episodes=200).accuracy == before
+    assert train(tmp_path / "s", tmp_path / "run", episodes=2).resumed_from == 2
+    assert predict(tmp_path / "new.mp4", few, tmp_path / "run")[0].label == "left"
+
+
 def flip_bit(path, position):
     data = bytearray(path.read_bytes())
     data[position] ^= 4
@@ -77,15 +129,19 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("target", ["tokens-*/segments/*/codes/c.*", "tracks-*/segments/*/visible/c.*"])
+@pytest.mark.parametrize("target", ["tokens-*/segments/*/codes/c.*", "tracks-*/segments/*/path_seconds/c.*"])
 def test_a_damaged_shard_is_named_and_restored(own_store, store, videos, backbone, damage, target):
     DAMAGE[damage](next((own_store / "features").glob(target)))
     (found,) = verify_store(own_store).damage
     opened = open_store(own_store)
     assert len(found.ids) == (1 if damage == "flipped" else 8)
-    for name in found.ids:
-        with pytest.raises(DamagedStore, match=name):
-            opened[name]
+    refused = []
+    for name in found.ids:  # A clip's record may be whole where the shard's table is not.
+        try:
+            assert_same_clip(opened[name], open_store(store)[name])
+        except DamagedStore as error:
+            refused.append(name in str(error))
+    assert all(refused) and bool(refused) == (damage != "flipped at the end")
     verify_store(own_store, repair=True)
     assert sorted(open_store(own_store).failed) == list(found.ids)
     assert extract(videos, own_store, backbone=backbone).extracted == len(found.ids)

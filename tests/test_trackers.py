@@ -10,7 +10,7 @@ import torch
 from clips import moving_square, texture, write
 from tats.errors import TatsError
 from tats.extract import extract, track_points
-from tats.extract.upstream import UPSTREAM, import_upstream
+from tats.extract.trackers.upstream import UPSTREAM, import_upstream
 from tats.store import open_store, summarise_store
 
 DRIFT = """
@@ -19,6 +19,10 @@ import numpy as np
 def track(frames, queries):
     age = np.arange(len(frames))[:, None] - queries[:, 0]
     return queries[:, 1:] + age[..., None] * (16, 0), np.ones(age.shape)
+
+def placed(frames, queries, device):
+    assert device == "cpu"
+    return track(frames, queries)
 
 def wrong(frames, queries):
     return queries, queries
@@ -35,6 +39,7 @@ def test_a_users_tracker_is_added_to_a_store_without_new_tokens(few, tmp_path, b
     assert sorted((tmp_path / "s/features" / first.features[1]).rglob("*")) == tokens
     clip = open_store("s", "tracker=drift:track")["left/0.mp4"]
     np.testing.assert_allclose(clip.tracks[:, 0, 0] - clip.tracks[0, 0, 0], clip.frame_indices * 16 * 96 / 512)
+    assert not extract(few, "s", backbone=backbone, tracker="drift:placed", device="cpu").failed
     assert "the tracker returned" in extract(few, "s", backbone=backbone, tracker="drift:wrong").failed[0]["error"]
 
 
@@ -100,6 +105,9 @@ def test_adapters_agree_with_the_upstream_code(name, tmp_path, backbone, monkeyp
     xy, visible = track_points(frames, queries, name, str(tmp_path))
     np.testing.assert_allclose(xy[1:], expected[1:], atol=0.05)
     assert (visible[1:] == seen[1:].numpy()).all() and not visible[0].any()
+    if name != "tapir":  # Its frames are encoded once, whatever the number of seed frames.
+        both, _ = track_points(frames, np.concatenate([[[0, 9, 9]], queries]), name, str(tmp_path))
+        np.testing.assert_allclose(both[:, 1:], xy, atol=1e-3)
     for count in (1, 2):
         write(tmp_path / "v" / f"{count}.mp4", frames[:count])
     extract(tmp_path / "v", tmp_path / "s", backbone=backbone, tracker=name, tracker_dir=tmp_path, frames=2, grid=2)

@@ -3,14 +3,17 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from clips import SHARED, needs_shared, texture, write
 from tats.benchmarks.tracking import badja_accuracy
 from tats.errors import TatsError
-from tats.extract import extract, track_points
-from tats.extract.points import distinct_tracks
-from tats.store import open_store
+from tats.extract import clip_from_frames, extract, track_points
+from tats.extract.trackers.points import distinct_tracks, seed_grid
+from tats.store import FeatureSet, open_store
+from tats.train.run import untrained_model
 
+TINY_TOKENS = {"frames": 8, "image_size": 224, "patch_size": 14, "channels": 32}
 STEPS = np.arange(16)[:, None]
 
 
@@ -80,12 +83,63 @@ def test_stored_tracks_are_in_source_pixels_whatever_the_resolution(tmp_path, ba
 
 
 def test_only_a_track_that_stays_near_a_visible_older_one_is_a_duplicate():
-    old, parting = [[0.5, 0.5]] * 3, [[0.5, 0.5], [0.5, 0.5], [0.9, 0.5]]
-    hidden = [[0.1, 0.1]] * 3
-    xy = np.array([old, hidden, old, parting, hidden]).swapaxes(0, 1)
-    visible = np.ones((3, 5), bool)
-    visible[1:, 1] = False
-    assert distinct_tracks(xy, visible, np.array([0, 0, 1, 1, 1]), 16).tolist() == [True, True, False, True, True]
+    rng, birth = np.random.default_rng(0), np.repeat(np.arange(4), 25)
+    walks = rng.normal(0, 0.05, (5, 100, 2)) * (np.arange(5)[:, None] > birth)[..., None]
+    xy, visible = np.tile(seed_grid(5), (4, 1)) + walks.cumsum(axis=0), rng.random((5, 100)) < 0.8
+    expected = birth == 0
+    for new in np.flatnonzero(birth):
+        near = np.linalg.norm(xy - xy[:, [new]], axis=-1)[birth[new] :].max(axis=0) < 0.75 / 5
+        expected[new] = not (near & expected & (birth < birth[new]) & visible[birth[new]]).any()
+    got = distinct_tracks(torch.tensor(xy)[None].mT, torch.tensor(visible)[None], 5)[0]
+    assert got.tolist() == expected.tolist() and 35 < expected.sum() < 90
+
+
+def passing_square(background, step=3, count=22):
+    frames = np.repeat(background[None], count, axis=0)
+    for t, frame in enumerate(frames):
+        frame[44:84, 10 + step * t : 50 + step * t] = texture(1, 40, 40) // 2
+    return frames
+
+
+def test_points_on_a_blank_background_stay_put_when_an_actor_passes():
+    queries = grid_queries(160, 128, 5)
+    x, y = queries[:, 1], queries[:, 2]
+    xy, visible = track_points(passing_square(np.full((128, 160, 3), 210, np.uint8)), queries)
+    moved, band = xy[-1] - queries[:, 1:], (y > 46) & (y < 82)
+    assert (np.abs(moved[(x > 60) | (y < 38) | (y > 90)]).max(axis=1) < 1).mean() > 0.98
+    assert np.median(moved[band & (x > 12) & (x < 48), 0]) == pytest.approx(63, abs=1)
+    assert (
+        visible[-1, band & (x > 76) & (x < 110)].mean() < 0.1 and visible[-1, band & (x > 56) & (x < 68)].mean() > 0.9
+    )
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 40), (0.6, 0), (1.3, -25)])
+def test_a_change_of_light_is_neither_motion_nor_a_cut(gain, offset):
+    frames, queries = passing_square(texture(0, 128, 160) // 2 + 60), grid_queries(160, 128, 6)
+    steady_xy, steady_visible = track_points(frames, queries)
+    frames[11:] = (frames[11:] * float(gain) + offset).clip(0, 255)
+    xy, visible = track_points(frames, queries)
+    assert (np.abs(xy - steady_xy).max(axis=(0, 2)) < 1).mean() > 0.93 and (visible == steady_visible).mean() > 0.97
+
+
+@pytest.mark.parametrize("blocks", [1, 8, 16])
+def test_a_blinking_overlay_is_not_motion(backbone, blocks):
+    frames = passing_square(texture(0, 128, 160) // 2 + 60, step=2, count=40)
+    for t, frame in enumerate(frames):
+        frame[:13] = np.repeat([255 * (t >> bit % 6 & 1) for bit in range(blocks)], 160 // blocks)[:, None]
+    clip = clip_from_frames(frames, fps=25, backbone=backbone)
+    weights = untrained_model(FeatureSet("tokens", TINY_TOKENS)).point_weights(clip)
+    assert weights[clip.tracks[0, :, 1] < 24].sum() < 0.05 * weights.sum()
+    assert (clip.flow[..., 4] * (clip.flow[..., 1] < 0.2)).sum() < 0.05 * clip.flow[..., 4].sum()
+
+
+def test_a_long_video_is_tracked_across_its_stretches():
+    scene = texture(0, 128, 400, blur=3)
+    xy, visible = track_points(
+        np.stack([scene[:, t // 2 : t // 2 + 128] for t in range(140)]), [[3, 120, 60], [70, 99, 9]]
+    )
+    np.testing.assert_allclose(xy[-1], [[120 - 68, 60], [99 - 34, 9]], atol=1.5)
+    assert visible.sum(axis=0).tolist() == [137, 70]
 
 
 @pytest.mark.parametrize("queries", [[[0, 1]], [[4, 1, 1]], [[0.5, 1, 1]], [[0, np.nan, 1]]])
@@ -103,5 +157,5 @@ def test_no_queries_and_blank_frames_are_fine():
 
 @needs_shared
 def test_real_animals_are_tracked():
-    assert badja_accuracy(SHARED / "badja", "flow")["within_16_px"] > 65
+    assert badja_accuracy(SHARED / "badja", "flow")["within_16_px"] >= 68
     assert badja_accuracy(SHARED / "badja", "flow-fast")["within_16_px"] > 62

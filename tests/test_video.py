@@ -1,29 +1,51 @@
 """Decoding returns the right frames, upright, or says why it cannot."""
 
 import os
+import platform
 import socket
+from functools import partial
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from clips import SHARED, needs_shared, number_of, numbered, texture, write
 from tats.errors import VideoError
-from tats.extract import Settings, extract, video
-from tats.extract.reading import Wanted, read_video
-from tats.extract.sampling import sample_clip
-from tats.extract.trackers import load_tracker
+from tats.extract import Settings, extract
+from tats.extract.colour import exact_rgb, small_rgb
+from tats.extract.engine.reader import read_file
+from tats.extract.engine.watchdog import NO_WATCHDOG
+from tats.extract.frames import Batch, Frames
+from tats.extract.sampling import Span
+from tats.extract.stage import Extracted, Wanted
+from tats.extract.trackers.stage import last_steps, tracker_stage
+from tats.extract.video import decoding as video
 from tats.sources import ClipSource
-from tats.store import open_store
+from tats.store import FeatureSet, open_store
+
+EIGHT_FRAMES = SimpleNamespace(
+    feature_sets=[FeatureSet("tokens", {})], frames=lambda span: span.sampled(8), enough_pixels=lambda size: None
+)
 
 
-def read(path, windows=((None, None),), **settings):
+def read(path, windows=((None, None),)):
+    """For each window: its failure, or its `take` and upright `pixels`."""
     clips = [
-        Wanted(ClipSource(str(number), str(path), start_seconds=start, end_seconds=end), {"tokens": 1})
-        for number, (start, end) in enumerate(windows)
+        Wanted(ClipSource(f"{number:03}", str(path), None, None, None, *window), {EIGHT_FRAMES.feature_sets[0].name: 1})
+        for number, window in enumerate(windows)
     ]
-    readings = read_video(clips, Settings(**settings), load_tracker("flow"), threads=2)
+    readings = []
+    for reply in read_file(clips, NO_WATCHDOG, [EIGHT_FRAMES], "pyav", threads=2):
+        if isinstance(reply, Extracted):
+            readings.append(reply)
+            continue
+        frames = Frames(Batch([reply], torch.device("cpu")), 0)
+        rgb = frames.converted(partial(exact_rgb, size=reply.takes[0].size)).numpy()
+        for take, rows in zip(frames.takes, frames.rows, strict=True):
+            readings.append(SimpleNamespace(wanted=take.wanted, take=take, pixels=rgb[rows]))
     return sorted(readings, key=lambda reading: reading.wanted.source.id)
 
 
@@ -44,13 +66,13 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_sampled_frames_are_the_ones_that_their_indices_name(tmp_path, name):
     (reading,) = read(write(tmp_path / name, numbered(90), fps=30, **AWKWARD[name]))
-    assert shown(reading) == reading.arrays["tokens"]["frame_indices"].tolist() == [0, 13, 25, 38, 51, 64, 76, 89]
+    assert shown(reading) == reading.take.numbers[0].tolist() == [0, 13, 25, 38, 51, 64, 76, 89]
 
 
 def test_frames_that_an_edit_list_hides_are_not_counted(tmp_path):
     (reading,) = read(write(tmp_path / "a.mp4", numbered(90), fps=30, stamps=range(-20, 70)))
-    assert reading.columns["frame_count"] == 70
-    assert shown(reading) == (reading.arrays["tokens"]["frame_indices"] + 20).tolist()
+    assert reading.take.span.seconds.size == 70
+    assert shown(reading) == (reading.take.numbers[0] + 20).tolist()
 
 
 @pytest.mark.parametrize("wrong_count", [35, 45])
@@ -69,7 +91,7 @@ def test_tags_that_are_not_utf8_are_ignored(tmp_path):
 def test_rotated_videos_come_out_upright(tmp_path, degrees):
     upright = numbered(8)
     (reading,) = read(write(tmp_path / "a.mp4", np.rot90(upright, -degrees // 90, (1, 2)).copy(), rotation=degrees))
-    assert (reading.columns["width"], reading.columns["height"], shown(reading)) == (96, 64, list(range(8)))
+    assert (*reading.take.size, shown(reading)) == (96, 64, list(range(8)))
     frame = list(video.VideoFile(str(tmp_path / "a.mp4")).frames())[5]
     assert frame.rgb((48, 40)).shape == (40, 48, 3) and number_of(frame.rgb((48, 40))) == 5
 
@@ -92,7 +114,7 @@ def test_short_clips_repeat_frames(tmp_path, count, expected):
 @pytest.mark.parametrize("kept", [0.5, 0.98])
 def test_a_truncated_video_is_not_passed_off_as_whole(tmp_path, name, options, kept):
     path = write(tmp_path / name, [texture(seed, 64, 96) for seed in range(60)], fps=30, **options)
-    assert read(path)[0].columns["frame_count"] == 60
+    assert read(path)[0].take.span.seconds.size == 60
     os.truncate(path, int(path.stat().st_size * kept))
     with pytest.raises(VideoError, match="truncated"):
         read(path)
@@ -109,7 +131,7 @@ def test_sound_that_outlasts_the_picture_is_not_truncation(tmp_path):
             samples = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
             samples.sample_rate, samples.pts = 8000, 8000 * second
             file.mux(sound.encode(samples))
-    assert read(tmp_path / "a.mkv")[0].columns["frame_count"] == 10
+    assert read(tmp_path / "a.mkv")[0].take.span.seconds.size == 10
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.mkv"])
@@ -136,6 +158,49 @@ def test_windows_go_by_time_and_share_one_pass(tmp_path, fps):
     assert "after the last frame" in beyond.error
 
 
+@pytest.mark.parametrize("name", [*AWKWARD, "wrong_count.mp4"])
+def test_many_windows_get_their_own_frames_however_the_packets_are_timed(tmp_path, monkeypatch, name):
+    path = write(tmp_path / name, numbered(90), fps=30, **AWKWARD.get(name, {}))
+    seconds = video.VideoFile(str(path)).expected_seconds()
+    if name == "wrong_count.mp4":
+        monkeypatch.setattr(video.VideoFile, "expected_seconds", lambda self: np.delete(seconds, 50))
+    readings = read(path, [(seconds[first], seconds[first + 8]) for first in range(0, 80, 2)])
+    assert [shown(reading) for reading in readings] == [list(range(first, first + 8)) for first in range(0, 80, 2)]
+
+
+def test_a_recording_is_decoded_once_and_only_as_far_as_its_last_window(tmp_path, monkeypatch):
+    path, frames, decoded = write(tmp_path / "a.mp4", numbered(120), fps=10), video.VideoFile.frames, []
+    monkeypatch.setattr(video.VideoFile, "frames", lambda self: (decoded.append(1) or one for one in frames(self)))
+    assert len(read(path, [(start / 4, start / 4 + 1) for start in range(21)])) == 21 and len(decoded) == 61
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        ((97, 64), {}),
+        ((96, 65), {}),
+        ((96, 64), {"colorspace": "bt709"}),
+        ((96, 64), {"color_range": "pc"}),
+        ((96, 64), {"colorspace": "bt2020nc"}),
+    ],
+)
+def test_the_device_converts_colour_as_ffmpeg_does(tmp_path, size, options):
+    options = options | {"deadline": "realtime"}
+    path = write(tmp_path / "a.webm", [texture(0, *size[::-1])], codec="libvpx-vp9", options=options)
+    error = np.abs(read(path)[0].pixels[0].astype(int) - next(video.VideoFile(str(path)).frames()).rgb())
+    assert error.mean() < (0.05 if platform.machine() == "x86_64" else 1.5)  # FFmpeg rounds otherwise elsewhere.
+
+
+@pytest.mark.parametrize("options", [{}, {"color_range": "pc"}, {"colorspace": "bt709"}])
+def test_a_frame_that_the_reader_shrinks_keeps_its_colours_and_its_turn(tmp_path, options):
+    path = write(tmp_path / "a.mp4", [texture(0, 600, 800, blur=20)], options=options, rotation=90)
+    frame = next(video.VideoFile(str(path)).frames())
+    layout = frame.layout((256, 128))
+    frame.copy_into(row := np.zeros(layout.frame_bytes, np.uint8), layout)
+    got = small_rgb(torch.from_numpy(row)[None], layout, 64)[0].permute(1, 2, 0).numpy()
+    assert np.abs(got - video.resized(frame.rgb(), (64, 64))).mean() < 3.5
+
+
 def test_frame_folders_are_read_in_numeric_order(tmp_path):
     for number, rgb in enumerate(numbered(15)):
         Image.fromarray(rgb).save(tmp_path / f"img_{number}.PNG")
@@ -155,11 +220,14 @@ def test_neither_a_path_nor_a_playlist_reaches_the_network(tmp_path):
             server.accept()
 
 
-@pytest.mark.parametrize(("fps", "count"), [(12, 48), (30, 300), (60, 3600), (30, 15)])
-def test_tracking_runs_at_about_ten_frames_a_second_or_more(fps, count):
-    sampling = sample_clip(np.arange(count) / fps, None, None, 8, None)
-    assert np.diff(sampling.tracked).max() / fps < 0.14
-    assert set(sampling.sampled) <= set(sampling.path) <= set(sampling.tracked)
+@pytest.mark.parametrize(("fps", "count"), [(12, 48), (30, 180), (30, 300), (60, 36_000), (30, 15), (1, 30), (30, 1)])
+def test_tracking_runs_at_ten_frames_a_second_up_to_a_fixed_number_of_steps(fps, count):
+    span = Span(7, np.arange(count) / fps)
+    ways = tracker_stage(Settings()).frames(span)
+    assert [ways[0, 0], *ways[:, -1]] == span.path(8).tolist() and (ways[1:, 0] == ways[:-1, -1]).all()
+    assert (np.diff(ways) >= 0).all() and len(np.unique(ways)) <= 64
+    assert np.diff(last_steps(ways)).max() <= max(1, 0.22 * fps)
+    assert count / fps > 6 or np.diff(ways).max() / fps < 0.14
 
 
 @needs_shared

@@ -114,7 +114,7 @@ class DefaultModel(FewShotModel):
         def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
             for clip in clips:
                 tats = self.prepare(clip, np.random.default_rng(0), augment=False)
-                tokens = torch.from_numpy(clip.tokens).flatten(1, 2)
+                tokens = torch.from_numpy(clip.codes * clip.scale[..., None]).flatten(1, 2)
                 shares = torch.zeros(tokens.shape[:2]).scatter_add(
                     1, tats.cells, describe_motion(MovingTats.stack([tats])).shares[0]
                 )

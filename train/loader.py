@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from tats.hardware import core_count
-from tats.store import Store
+from tats.store import Clip, Store
+from tats.train.cache import ClipCache
 from tats.train.model import FewShotModel
 from tats.train.selection import steady_rng
 from tats.train.tokens import Tensors
@@ -22,17 +23,21 @@ class Request:
     """Without one, a clip's points depend on the clip alone, so its embedding never varies."""
 
 
+def prepared_batch(
+    clips: Iterable[Clip], model: FewShotModel, seed: tuple[int, ...] | None, device: torch.device
+) -> Tensors:
+    prepared = []
+    for place, clip in enumerate(clips):
+        rng = np.random.default_rng((*seed, place)) if seed else steady_rng(clip)
+        prepared.append(model.prepare(clip, rng, augment=seed is not None))
+    return type(prepared[0]).stack(prepared, pin=device.type == "cuda")
+
+
 def load_batches(
-    store: Store, model: FewShotModel, requests: Iterable[Request], device: torch.device
+    store: Store | ClipCache, model: FewShotModel, requests: Iterable[Request], device: torch.device
 ) -> Iterator[Tensors]:
     def load(request: Request) -> Tensors:
-        prepared = []
-        for place, clip_id in enumerate(request.ids):
-            clip = store[clip_id]
-            seed = request.augment_seed
-            rng = np.random.default_rng((*seed, place)) if seed else steady_rng(clip)
-            prepared.append(model.prepare(clip, rng, augment=seed is not None))
-        return type(prepared[0]).stack(prepared, pin=device.type == "cuda")
+        return prepared_batch(map(store.__getitem__, request.ids), model, request.augment_seed, device)
 
     threads = 1 if device.type == "cpu" and store.files.is_local else min(core_count(), 8)
     ahead: deque[Future[Tensors]] = deque()

@@ -1,5 +1,6 @@
 """The episodic training loop. Episode n depends on the seed and n alone, so a resumed run repeats exactly."""
 
+import os
 import time
 from contextlib import nullcontext
 from itertools import tee
@@ -13,6 +14,7 @@ from torch.nn import functional
 from tats.errors import TatsError
 from tats.progress import progress_bar
 from tats.store import Store
+from tats.train.cache import ClipCache
 from tats.train.episodes import Pool, draw_episodes
 from tats.train.loader import Request, load_batches
 from tats.train.metric import bi_mhm, episode_logits
@@ -32,14 +34,8 @@ CHECKPOINT_SECONDS = 30
 
 class Trainer:
     def __init__(self, store: Store, run: Path, settings: RunSettings, pool: Pool, val: Pool, ranks: Ranks) -> None:
-        self.store, self.run, self.settings, self.pool, self.val, self.ranks = (
-            store,
-            run,
-            settings,
-            pool,
-            val,
-            ranks,
-        )
+        self.store = ClipCache(store, processes=int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        self.run, self.settings, self.pool, self.val, self.ranks = run, settings, pool, val, ranks
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             self.model = settings.build_model().to(ranks.device)

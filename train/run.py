@@ -203,7 +203,7 @@ def open_store_for(path: Location | None, run: Path, settings: RunSettings, feat
 
 def require_held(wanted: Sequence[FeatureSet], held: Sequence[FeatureSet], holder: str, run: Path) -> None:
     for needed in wanted:
-        if needed not in held:
+        if not any(other.stands_in_for(needed) for other in held):
             others = "; ".join(other.describe() for other in held if other.kind == needed.kind) or "none"
             raise TatsError(
                 f"The run in {run} was trained on {needed.describe()}, and {holder} other {needed.kind}: "

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from tats.progress import progress_bar
-from tats.store import Store
+from tats.store import Clip, Store
+from tats.train.cache import ClipCache
 from tats.train.episodes import Episodes, Pool
-from tats.train.loader import Request, load_batches
+from tats.train.loader import Request, load_batches, prepared_batch
 from tats.train.model import FewShotModel
 
 # What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.
@@ -31,7 +32,7 @@ class Score:
 
 @torch.no_grad()
 def embed_clips(
-    store: Store, ids: Sequence[str], model: FewShotModel, device: torch.device, *, progress: bool = False
+    store: Store | ClipCache, ids: Sequence[str], model: FewShotModel, device: torch.device, *, progress: bool = False
 ) -> torch.Tensor:
     model.eval()
     size = _CPU_CLIPS if device.type == "cpu" else _GPU_CLIPS
@@ -42,6 +43,11 @@ def embed_clips(
             embeddings.append(model.embed(batch))
             bar.update(len(embeddings[-1]))
     return torch.cat(embeddings)
+
+
+@torch.no_grad()
+def embed_in_memory(clips: Sequence[Clip], model: FewShotModel, device: torch.device) -> torch.Tensor:
+    return model.eval().embed(prepared_batch(clips, model, None, device).to(device))
 
 
 def _batch_size(device: torch.device, numbers_each: int) -> int:

@@ -48,12 +48,6 @@ class Tats(Tensors):
         return self.codes * self.scale[..., None]
 
 
-def patch_cells(xy: np.ndarray, size: tuple[int, int], rows: int, cols: int) -> np.ndarray:
-    """The patch that holds each point, or the nearest one if it has left the frame."""
-    col, row = np.moveaxis(np.floor(xy * (cols, rows) / size).astype(np.int64), -1, 0)
-    return np.asarray(row.clip(0, rows - 1) * cols + col.clip(0, cols - 1))
-
-
 def gather(clip: Clip, cells: np.ndarray, live: np.ndarray) -> Tats:
     frames, rows, cols, channels = clip.codes.shape
     flat = cells + rows * cols * np.arange(frames)[:, None]
@@ -62,10 +56,9 @@ def gather(clip: Clip, cells: np.ndarray, live: np.ndarray) -> Tats:
 
 
 def along_tracks(clip: Clip, points: np.ndarray, slots: int) -> Tats:
-    frames, rows, cols, _ = clip.codes.shape
     filled = np.resize(points, slots)
-    live = (np.arange(frames)[:, None] >= clip.birth[filled]) & (np.arange(slots) < len(points))
-    return gather(clip, patch_cells(clip.tracks[:, filled], clip.size, rows, cols), live)
+    live = (np.arange(len(clip.codes))[:, None] >= clip.birth[filled]) & (np.arange(slots) < len(points))
+    return gather(clip, clip.patch_cells(clip.tracks[:, filled]), live)
 
 
 def on_grid(clip: Clip) -> Tats:

@@ -101,6 +101,7 @@ class Browser:
         return {
             "size": clip.size,
             "grid": clip.scale.shape,
+            "region": clip.region,
             "frames": path_frames(clip),
             "seconds": clip.path_seconds.round(3).tolist(),
             "birth": clip.birth.tolist(),

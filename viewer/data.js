@@ -85,6 +85,14 @@ class Clip {
   patch(sample, point) {
     const [x, y] = this.at(sample * this.stride, point);
     const within = (value, count) => Math.min(Math.max(Math.floor(value * count), 0), count - 1);
-    return [within(x, this.cols), within(y, this.rows)];
+    const [left, top, width, height] = this.region;
+    return [within((x - left) / width, this.cols), within((y - top) / height, this.rows)];
+  }
+
+  // Left, top, width and height of a block of patches, in a frame of this size.
+  patchBox(col, row, cols, rows, frameWidth, frameHeight) {
+    const [left, top, width, height] = this.region.map((value, axis) => value * (axis % 2 ? frameHeight : frameWidth));
+    const [across, down] = [width / this.cols, height / this.rows];
+    return [left + col * across, top + row * down, cols * across, rows * down];
   }
 }

@@ -62,7 +62,8 @@ function drawScene(canvas, clip, view) {
     const image = backdrop(clip, view.step, tokens);
     pen.globalAlpha = tokens ? 0.75 : 1;
     pen.imageSmoothingEnabled = image instanceof HTMLImageElement;
-    pen.drawImage(image, 0, 0, width, height);
+    const covered = clip.patchBox(0, 0, clip.cols, clip.rows, width, height);
+    pen.drawImage(image, ...(image instanceof HTMLImageElement ? [0, 0, width, height] : covered));
   }
   pen.lineJoin = "round";
   pen.lineWidth = 0.9 * unit;
@@ -92,7 +93,7 @@ function drawScene(canvas, clip, view) {
   for (let sample = clip.birth[view.point]; sample < clip.samples; sample++) {
     const [col, row] = clip.patch(sample, view.point);
     pen.lineWidth = (sample === Math.round(view.step / clip.stride) ? 1.8 : 0.5) * unit;
-    pen.strokeRect((col * width) / clip.cols, (row * height) / clip.rows, width / clip.cols, height / clip.rows);
+    pen.strokeRect(...clip.patchBox(col, row, 1, 1, width, height));
   }
   pen.lineWidth = 1.6 * unit;
   line(view.point, clip.bornAt(view.point), clip.steps - 1);
@@ -107,7 +108,9 @@ function patchPicture(clip, sample, point, tokens) {
   const image = backdrop(clip, sample * clip.stride, tokens);
   pen.imageSmoothingEnabled = image instanceof HTMLImageElement;
   pen.globalAlpha = sample < clip.birth[point] ? 0.25 : 1;
-  pen.drawImage(image, (1 - col) * 32, (1 - row) * 32, clip.cols * 32, clip.rows * 32);
+  const whole = image instanceof HTMLImageElement;
+  const around = whole ? clip.patchBox(col - 1, row - 1, 3, 3, image.width, image.height) : [col - 1, row - 1, 3, 3];
+  pen.drawImage(image, ...around, 0, 0, 96, 96);
   pen.strokeStyle = "#fff";
   pen.lineWidth = 2;
   pen.strokeRect(32, 32, 32, 32);

@@ -6,7 +6,8 @@ Shapes: L frames, N points.
 import importlib
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tats.errors import TatsError
-from tats.extract.video import Size
+from tats.extract.video.planes import Size
 from tats.hardware import pick_device
 
 TrackFunction = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -28,6 +29,13 @@ class Upstream:
     weights_url: str
     canvas: Size
     """The model's own input size, so that its resizing changes nothing."""
+    needs: str = ""
+    """What its torch model imports. It declares more, such as JAX and an OpenCV that would replace ours."""
+
+    @property
+    def install_command(self) -> str:
+        command = f"pip install --no-deps git+https://github.com/{self.repository}"
+        return f"{command} && pip install {self.needs}" if self.needs else command
 
 
 UPSTREAM = {
@@ -48,6 +56,7 @@ UPSTREAM = {
         "google-deepmind/tapnet",
         "https://storage.googleapis.com/dm-tapnet/bootstap/bootstapir_checkpoint_v2.pt",
         (256, 256),
+        "dm-tree einshape",
     ),
 }
 
@@ -61,8 +70,8 @@ def import_upstream(name: str, folder: str | None) -> Any:
         return importlib.import_module(upstream.module)
     except ImportError as error:
         raise TatsError(
-            f"--tracker {name} needs the package {error.name}. Run `pip install "
-            f"git+https://github.com/{upstream.repository}`, or name a checkout with --tracker-dir."
+            f"--tracker {name} needs the package {error.name}. Run `{upstream.install_command}`, "
+            "or name a checkout with --tracker-dir."
         ) from error
 
 
@@ -87,6 +96,27 @@ def find_weights(name: str, folder: str | None) -> Path:
                 f"Cannot download {url}: {error}. Name a folder that holds it with --tracker-dir."
             ) from error
     return path
+
+
+@contextmanager
+def _encoding_once(encoder: Any) -> Iterator[Callable[[], None]]:
+    """After the `rewind` that this gives, the encoder repeats its answers so far: later calls see the same frames."""
+    answers: list[Any] = []
+    encode = encoder.forward
+
+    def remember(frames: Any) -> Any:
+        answers.append(encode(frames))
+        return answers[-1]
+
+    def rewind() -> None:
+        remaining = iter(answers)
+        encoder.forward = lambda frames: next(remaining)
+
+    encoder.forward = remember
+    try:
+        yield rewind
+    finally:
+        del encoder.forward
 
 
 def load_upstream(name: str, folder: str | None, device_name: str) -> TrackFunction:
@@ -129,11 +159,13 @@ def load_upstream(name: str, folder: str | None, device_name: str) -> TrackFunct
         )
         # One clip and one seed frame a call, as the paper has it: points in a call affect each other,
         # memory grows with their number, and CoTracker3 fails on a batch of clips.
-        for seed_frame in np.unique(queries[:, 0]):
-            points = np.flatnonzero(queries[:, 0] == seed_frame)
-            centred = torch.from_numpy(queries[points] - np.array([0, 0.5, 0.5], np.float32)).to(device)
-            tracks, seen = model(video, queries=centred[None])
-            xy[:, points], visible[:, points] = tracks[0].cpu().numpy() + 0.5, seen[0].cpu().numpy()
+        with _encoding_once(network.fnet) as rewind:
+            for seed_frame in np.unique(queries[:, 0]):
+                points = np.flatnonzero(queries[:, 0] == seed_frame)
+                centred = torch.from_numpy(queries[points] - np.array([0, 0.5, 0.5], np.float32)).to(device)
+                tracks, seen = model(video, queries=centred[None])
+                xy[:, points], visible[:, points] = tracks[0].cpu().numpy() + 0.5, seen[0].cpu().numpy()
+                rewind()
         return xy, visible
 
     return tapir if name == "tapir" else cotracker

@@ -10,17 +10,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster
 
 from tats.errors import TatsError
+from tats.extract.engine.child import MALLOC_SETTINGS
+from tats.extract.engine.pipeline import Videos
+from tats.extract.engine.task import Outcome, Task, run_task, write_results
 from tats.extract.plan import still_wanted
-from tats.extract.reading import Reading, Wanted
 from tats.extract.settings import Execution
-from tats.extract.task import Outcome, Task, run_task, write_readings
+from tats.extract.stage import Extracted, Wanted
 from tats.hardware import pick_device
 
 _MOST_TASK_CLIPS = 1024
-Videos = Sequence[Sequence[Wanted]]
 
 
 @contextmanager
@@ -57,7 +59,9 @@ def local_cluster(execution: Execution) -> SpecCluster:
         workers[number] = {"cls": Nanny, "options": options}
     # With no second chances, a worker's death comes back at once and is handled below.
     scheduler = {"cls": Scheduler, "options": {**loopback, "port": 0, "allowed_failures": 0}}
-    return SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+    before_spawn = {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in MALLOC_SETTINGS.items()}
+    with dask.config.set(before_spawn):
+        return SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
 
 
 def _shares(videos: Videos, clips_each: int) -> Iterator[Videos]:
@@ -114,8 +118,8 @@ def run_on_cluster(task: Task, on_clips: Callable[[int], object]) -> Outcome:
                             (part, int(not half)) for part in (share.videos[:half], share.videos[half:]) if part
                         ]
                         continue
-                    lost = [Reading(clip, "its worker died each time it was tried") for clip in share.videos[0]]
-                    done = write_readings(task, lost)
+                    lost = [Extracted(clip, "its worker died each time it was tried") for clip in share.videos[0]]
+                    done = write_results(task, lost)
                 except CancelledError as error:
                     raise TatsError("The Dask scheduler went away. Run the same command again to resume.") from error
                 outcome.add(done)

@@ -1,23 +1,13 @@
 """Decoding with decord, read in order and checked against what the default decoder finds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from tats.errors import VideoError
-from tats.extract.video import Frame, Size, VideoFile, resized
+from tats.extract.video.decoding import ArrayFrame, Frame, VideoFile
 
 _REMEDY = "use the default decoder"
-
-
-@dataclass(frozen=True)
-class _DecordFrame:
-    pixels: np.ndarray
-    seconds: float
-
-    def rgb(self, size: Size | None = None) -> np.ndarray:
-        return resized(self.pixels, size)
 
 
 class DecordFile(VideoFile):
@@ -40,6 +30,6 @@ class DecordFile(VideoFile):
                     or np.abs(pixels[::4, ::4] - reference[::4, ::4].astype(np.int16)).mean() > 2
                 ):
                     raise VideoError(f"decord returns a different picture for frame {number}; {_REMEDY}")
-                yield _DecordFrame(pixels, expected.seconds)
+                yield ArrayFrame(pixels, expected.seconds)
         except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
             raise VideoError(f"decord cannot read it; {_REMEDY}") from error

@@ -1,4 +1,4 @@
-"""Ends a reader process that has stopped making progress."""
+"""Ends a child process that has stopped making progress."""
 
 import faulthandler
 import os

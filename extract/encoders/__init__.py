@@ -1,0 +1,1 @@
+"""Patch tokens and pooled vectors."""

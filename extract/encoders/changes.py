@@ -1,0 +1,52 @@
+"""Encoding only those patches of a video's frames that differ from when they were last encoded."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from tats.attention import attend
+from tats.extract.filters import resample
+
+_CACHED_TOKENS = 512
+_CELLS = 4
+"""Along a patch's side. Averaging over a cell takes out most of a sensor's noise."""
+LEAST_CHANGE = 0.07
+"""The root mean square over a patch, as a share of the frame's own contrast."""
+
+
+def changed_patches(frames: torch.Tensor, side: int) -> torch.Tensor:
+    """bool [B, side * side] for uint8 RGB [B, H, W, 3]. All of the first frame has changed."""
+    small = torch.cat([resample(frame.permute(2, 0, 1).contiguous().float(), side * _CELLS)[None] for frame in frames])
+    limits = LEAST_CHANGE * small.flatten(2).std(dim=2).mean(dim=1)
+    cells = small.view(len(frames), 3, side, _CELLS, side, _CELLS).permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+    changed, encoded = torch.ones(cells.shape[:2], dtype=torch.bool), cells[0]
+    for number in range(1, len(frames)):
+        changed[number] = (cells[number] - encoded).square_().mean(dim=1) > limits[number] ** 2
+        encoded = torch.where(changed[number, :, None], cells[number], encoded)
+    return changed
+
+
+def frame_groups(counts: Sequence[int]) -> Iterator[tuple[slice, list[int]]]:
+    """Whole frames' tokens, about as many as a CPU's cache holds, and how many each frame that has any gives."""
+    start, sizes = 0, list[int]()
+    for number, count in enumerate(counts, 1):
+        sizes += [count] if count else []
+        if sum(sizes) >= _CACHED_TOKENS or (sizes and number == len(counts)):
+            yield slice(start, start + sum(sizes)), sizes
+            start, sizes = start + sum(sizes), []
+
+
+class RememberedKeys:
+    """One block's keys and values for every place in the frame, each as it last was."""
+
+    def __init__(self) -> None:
+        self._known: torch.Tensor | None = None
+
+    def attend(self, qkv: torch.Tensor, places: torch.Tensor, sizes: list[int]) -> torch.Tensor:
+        """[tokens, D] from [tokens, 3, heads, width], frame after frame. The first ever must fill every place."""
+        mixed = []
+        for own, where in zip(qkv.split(sizes), places.split(sizes), strict=True):
+            self._known = own[:, 1:].clone() if self._known is None else self._known.index_copy_(0, where, own[:, 1:])
+            keys, values = self._known[None].permute(2, 0, 3, 1, 4)
+            mixed.append(attend(own[None, :, 0].transpose(1, 2), keys, values)[0].transpose(0, 1))
+        return torch.cat(mixed).flatten(1)

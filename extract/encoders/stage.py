@@ -1,0 +1,175 @@
+"""An encoder as a stage: which one, what it sees of a clip, and what is kept of it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tats.errors import TatsError
+from tats.extract.checkpoint import ModelFolder, find_model
+from tats.extract.sampling import Span
+from tats.extract.settings import Settings
+from tats.extract.stage import Stage, StageModel
+from tats.store.layout import FeatureSet
+
+if TYPE_CHECKING:
+    import torch
+
+REPOSITORIES = {
+    **{f"dinov2-{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large", "giant")},
+    "siglip2-base": "google/siglip2-base-patch16-224",
+    "xclip-base": "microsoft/xclip-base-patch32",
+    "vjepa2-large": "facebook/vjepa2-vitl-fpc64-256",
+}
+DINOV2 = ("dinov2", "dinov2_with_registers")
+_POOLED_IMAGES = 3
+_PILLOW_FILTERS = {2: "bilinear", 3: "bicubic"}
+
+
+@dataclass(frozen=True)
+class Family:
+    """The models of one `model_type`. Sizes are transformers' defaults, which a saved configuration may leave out."""
+
+    patch_size: int
+    image_size: int = 224
+    any_size: bool = False
+    takes_clips: bool = False
+    """Whether frames see each other. Otherwise each is encoded alone, and overlapping windows share them."""
+    reads_text: bool = False
+
+
+FAMILIES = {
+    **dict.fromkeys(DINOV2, Family(patch_size=14, any_size=True)),
+    "siglip": Family(patch_size=16, reads_text=True),
+    "xclip": Family(patch_size=32, takes_clips=True, reads_text=True),
+    "vjepa2": Family(patch_size=16, image_size=256, any_size=True, takes_clips=True),
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    side: int
+    short_side: int | None = None
+    """Where the centre is cropped, what the short side is resized to first. None squeezes the whole frame."""
+    kernel: str = "bilinear"
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    checkpoint: ModelFolder
+    model_type: str
+    channels: int
+    patch_size: int
+    preprocessing: Preprocessing
+    fixed_frames: int | None
+    """How many frames it must be given."""
+    tubelet: int
+    """How many frames make one token."""
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.model_type]
+
+
+def find_encoder(name: str, image_size: int | None = None) -> Encoder:
+    found = find_model("backbone", name, REPOSITORIES)
+    if (model_type := found.config["model_type"]) not in FAMILIES:
+        raise TatsError(
+            f"The backbone {found.name} is a {model_type} model; choose DINOv2, SigLIP, X-CLIP or V-JEPA 2, "
+            "such as dinov2-base."
+        )
+    family, vision = FAMILIES[model_type], found.config.get("vision_config") or found.config
+    patch_size = vision.get("patch_size", family.patch_size)
+    if model_type in DINOV2:
+        if (activation := vision.get("hidden_act", "gelu")) != "gelu":
+            raise TatsError(f"The backbone {found.name} uses {activation}, and DINOv2 uses gelu. Choose another.")
+        # Its own processor crops for classifying pictures, which would leave tracks at the sides without tokens.
+        preprocessing = Preprocessing(image_size or family.image_size)
+    else:
+        own_size = vision.get("image_size", family.image_size)
+        if image_size not in (None, own_size) and not family.any_size:
+            raise TatsError(f"--image-size is {image_size}, and {found.name} takes only {own_size}. Leave it out.")
+        preprocessing = _configured(found, own_size, image_size or own_size)
+    if preprocessing.side % patch_size:
+        raise TatsError(f"--image-size is {preprocessing.side}; give a multiple of the patch size, {patch_size}.")
+    fixed_frames = vision.get("num_frames", 8) if model_type == "xclip" else None
+    tubelet = vision.get("tubelet_size", 2) if model_type == "vjepa2" else 1
+    return Encoder(found, model_type, vision.get("hidden_size", 768), patch_size, preprocessing, fixed_frames, tubelet)
+
+
+def _configured(found: ModelFolder, own_size: int, side: int) -> Preprocessing:
+    try:
+        config = json.loads(max(Path(found.folder).glob("*preprocessor_config.json")).read_bytes())
+        size, crops = config["size"], config.get("do_center_crop")
+        short_side = (size if isinstance(size, int) else size["shortest_edge"]) * side // own_size if crops else None
+        kernel = _PILLOW_FILTERS[config["resample"]]
+        return Preprocessing(side, short_side, kernel, tuple(config["image_mean"]), tuple(config["image_std"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise TatsError(
+            f"The backbone {found.name} needs a preprocessor_config.json with its size, filter, mean and deviation. "
+            f"Save its processor into {found.folder}."
+        ) from error
+
+
+@dataclass(frozen=True)
+class EncoderStage(Stage):
+    encoder: Encoder
+    settings: Settings
+    first: bool
+    """The first encoder gives the patch tokens. Of a later one only pooled vectors are kept."""
+
+    def __post_init__(self) -> None:
+        if self.first and self.encoder.fixed_frames not in (None, self.settings.frames):
+            raise TatsError(
+                f"--frames is {self.settings.frames}, and {self.encoder.checkpoint.name} gives tokens for exactly "
+                f"{self.encoder.fixed_frames}. Use that, or name another --backbone first."
+            )
+
+    @cached_property
+    def feature_sets(self) -> tuple[FeatureSet, ...]:
+        encoder, preprocessing = self.encoder, self.encoder.preprocessing
+        identity: dict[str, Any] = {
+            "weights_sha256": encoder.checkpoint.sha256,
+            "channels": encoder.channels,
+            **self.settings.frame_choice,
+            "image_size": preprocessing.side,
+            "patch_size": encoder.patch_size,
+            "precision": self.settings.precision,
+        }
+        kinds = ["tokens" if self.first else "pooled"]
+        if encoder.model_type not in DINOV2:
+            identity |= {"filter": preprocessing.kernel, "mean": [*preprocessing.mean], "std": [*preprocessing.std]}
+            identity |= {"resized_short_side": preprocessing.short_side} if preprocessing.short_side else {}
+            kinds = ["pooled", "tokens"] if self.first else kinds
+        origin = {"backbone": encoder.checkpoint.name, "revision": encoder.checkpoint.revision}
+        return tuple(FeatureSet(kind, identity, origin) for kind in kinds)
+
+    @property
+    def pooled_images(self) -> np.ndarray:
+        """Which of the sampled frames an encoder of pictures keeps pooled vectors for."""
+        return np.unique((np.arange(_POOLED_IMAGES) + 0.5) * self.settings.frames // _POOLED_IMAGES).astype(np.int64)
+
+    def frames(self, span: Span) -> np.ndarray:
+        """[times, tubelet]. A tubelet is centred on its sampled frame, so that its tokens lie under the tracks."""
+        count, tubelet = self.encoder.fixed_frames or self.settings.frames, self.encoder.tubelet
+        sampled = span.sampled(count)
+        if not self.first and not self.encoder.family.takes_clips:
+            sampled = sampled[self.pooled_images]
+        offsets = ((np.arange(tubelet) + 0.5) / tubelet - 0.5) * (span.last - span.first) / (count - 1)
+        return np.asarray((sampled[:, None] + offsets).round().clip(span.first, span.last), np.int64)
+
+    def expected_bytes(self, kind: str, frame_count: int) -> int:
+        channels, patches = self.encoder.channels, (self.encoder.preprocessing.side // self.encoder.patch_size) ** 2
+        return self.settings.frames * (4 * channels + (patches * (channels + 8) if kind == "tokens" else 0))
+
+    def load(self, device: torch.device, stall_seconds: float) -> StageModel:
+        from tats.extract.encoders.model import EncoderModel
+
+        return EncoderModel(self, device)

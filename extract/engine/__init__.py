@@ -1,0 +1,1 @@
+"""Runs stages over videos: isolated readers, batches on the device, and commits."""

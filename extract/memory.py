@@ -1,0 +1,73 @@
+"""Features that go straight to the caller, through the same stages and with no store."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tats.errors import TatsError
+from tats.extract.choice import clip_stages
+from tats.extract.engine.pipeline import Pipeline
+from tats.extract.settings import Execution, split_options
+from tats.extract.stage import Extracted, Stage, Wanted, by_video, feature_sets_of
+from tats.extract.video.decoding import ArrayVideo
+from tats.extract.video.reading import Footage, read_video
+from tats.hardware import pick_device
+from tats.progress import progress_bar
+from tats.sources import ClipSource
+from tats.store.arrays import Arrays
+from tats.store.clip import Clip, assemble_clip
+from tats.store.layout import FeatureSet
+
+
+def every_feature(clip: ClipSource, stages: Sequence[Stage]) -> Wanted:
+    return Wanted(clip, {features.name: 1 for features in feature_sets_of(stages)})
+
+
+def extract_in_memory(
+    clips: Sequence[ClipSource], stages: Sequence[Stage], decoder: str, execution: Execution, *, progress: bool
+) -> Generator[Extracted, None, None]:
+    """A result for each clip, in any order. Only a few are held at once."""
+    videos = by_video(every_feature(clip, stages) for clip in clips)
+    with (
+        Pipeline(stages, videos, decoder, execution) as results,
+        progress_bar(len(clips), "Extracting", "clip", show=progress) as bar,
+    ):
+        for result in results:
+            bar.update()
+            yield result
+
+
+def arrays_of(result: Extracted, stages: Sequence[Stage], kind: str) -> list[tuple[FeatureSet, Arrays]]:
+    return [(one, result.entries[one.name].arrays or {}) for one in feature_sets_of(stages) if one.kind == kind]
+
+
+def size_of(result: Extracted) -> tuple[int, int]:
+    columns = next(iter(result.entries.values())).columns
+    return columns["width"], columns["height"]
+
+
+def as_clip(result: Extracted, stages: Sequence[Stage]) -> Clip:
+    """What reading it from a store would give."""
+    ((_, tracks),), ((token_set, tokens),) = (arrays_of(result, stages, kind) for kind in ("tracks", "tokens"))
+    pooled = {features.origin["backbone"]: arrays for features, arrays in arrays_of(result, stages, "pooled")}
+    source = result.wanted.source
+    return assemble_clip(source.id, source.label, size_of(result), tracks, tokens, token_set, pooled)
+
+
+def clip_from_frames(frames: np.ndarray, /, fps: float = 30, **options: Any) -> Clip:
+    """The tracks and tokens of uint8 RGB frames [L, H, W, 3]. `options` are those of `extract`."""
+    from tats.extract.engine.runner import Runner
+
+    video, (settings, execution) = ArrayVideo(frames, fps), split_options(options)
+    stages = clip_stages(settings)
+    (footage,) = read_video(video, [every_feature(ClipSource("frames", ""), stages)], stages)
+    assert isinstance(footage, Footage)
+    runner = Runner(stages, set(range(len(stages))), pick_device(execution.device), execution.stall_seconds)
+    try:
+        (result,) = runner.run([footage])
+    finally:
+        runner.interrupt()
+    if result.error:
+        raise TatsError(f"The frames give no clip: {result.error}.")
+    return as_clip(result, stages)
