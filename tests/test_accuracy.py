@@ -1,4 +1,4 @@
-"""Floors on real video, a little below what docs/results.md's model gives on these clips."""
+"""Floors on real video, about a point below what the training-free model gives on these clips."""
 
 import pytest
 
@@ -9,12 +9,10 @@ from tats.store import open_store
 
 
 @needs_shared
-@pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86), ("jhmdb/sample", 60)])
+@pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86.5), ("jhmdb/sample", 68.5)])
 def test_one_shot_accuracy_on_real_video(tmp_path, folder, floor):
     extract(SHARED / folder, tmp_path / "s", backbone="dinov2-small")
     store = open_store(tmp_path / "s")
-    print(set_accuracy(folder, store, shots=(1,)))
     assert set_accuracy(folder, store, shots=(1,))[0] >= floor
     if folder != "weizmann":
-        print(weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl"))
-        assert weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl") >= 80
+        assert weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl") >= 84

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import threading
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from clips import assert_same_clips, moving_square, write
 from tats.errors import TatsError
 from tats.extract import extract
+from tats.extract.engine import task
 from tats.sources import read_source
 from tats.store import open_store, summarise_store, verify_store
 from tats.store.files import Files
@@ -154,3 +156,16 @@ def test_a_rerun_after_a_full_disk_loses_nothing(videos, store, tmp_path, backbo
     extract(videos, tmp_path / "s", backbone=backbone)
     assert verify_store(tmp_path / "s").ok
     assert_same_clips(open_store(tmp_path / "s"), open_store(store))
+
+
+def test_segments_are_committed_side_by_side(run, tmp_path, monkeypatch):
+    write_results, both = task.write_results, threading.Barrier(2, timeout=60)
+
+    def together(job, results):
+        if results:
+            both.wait()
+        return write_results(job, results)
+
+    monkeypatch.setattr(task, "core_count", lambda: 8)
+    monkeypatch.setattr(task, "write_results", together)
+    assert run(segment_clips=1).extracted == 4 and verify_store(tmp_path / "s").ok

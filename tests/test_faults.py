@@ -62,6 +62,8 @@ def test_kills_at_twenty_random_moments_lose_and_repeat_nothing(forks, videos, s
         job.start()
         while job.is_alive() and sum(len(names) for _, _, names in os.walk(target)) < goal:
             time.sleep(0.001)
+        while kill % 10 == 5 and job.is_alive() and not any(target.glob("features/tokens-*/index/*.parquet")):
+            time.sleep(0.001)  # Several writers could all have been killed early so far.
         job.kill()
         job.join()
         assert job.exitcode == -signal.SIGKILL

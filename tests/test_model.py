@@ -17,7 +17,7 @@ from tats.train.paper import PaperModel
 from tats.train.selection import select_points
 from tats.train.settings import PAPER, SELECTIONS, PointSettings
 from tats.train.streams import STREAMS, ridge_scores, stream_weights
-from tats.train.tokens import along_tracks, patch_cells
+from tats.train.tokens import along_tracks
 
 ALL_POINTS = PointSettings(points=600, selection="random")
 
@@ -114,7 +114,7 @@ def test_shots_are_averaged_as_distances():
 
 def test_a_token_comes_from_the_patch_that_holds_the_point(clip):
     xy = np.array([[0, 0], [19.9, 14.9], [20, 15], [319.9, 239.9], [-50, 500], [165, 7]])
-    assert patch_cells(xy, (320, 240), 16, 16).tolist() == [0, 0, 17, 255, 240, 8]
+    assert replace(clip, size=(320, 240)).patch_cells(xy).tolist() == [0, 0, 17, 255, 240, 8]
     point = int(np.flatnonzero(clip.birth == 2)[0])
     tats = along_tracks(clip, np.array([point]), 2)
     col, row = (clip.tracks[5, point] // 6).astype(int)

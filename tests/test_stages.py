@@ -1,6 +1,7 @@
 """Stages work on batches, never wait for the device, and give a clip the same features by every route."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -35,9 +36,10 @@ class Operations(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def test_no_stage_waits_for_the_device_or_launches_more_for_more_clips(tmp_path, backbone, encoders, detr):
+def test_no_stage_waits_for_the_device_or_launches_more_for_more_clips(tmp_path, backbone, encoders, detr, monkeypatch):
     """The meta device holds no values, so anything that would ask a GPU for one raises there."""
     meta = torch.device("meta")
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It has none.
     stages = clip_stages(Settings(backbone=[backbone, *encoders.values()], frames=4, grid=4, precision="float32"))
     stages.append(query_stage({"detector": detr, "short_side": 64, "precision": "float32"})[0])
     (footage,) = footage_of(open_video(str(write(tmp_path / "a.mp4", moving_square(0, (1, 0)), fps=30))), stages)

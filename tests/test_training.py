@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -163,3 +164,12 @@ def test_both_recipes_take_any_number_of_frames(few, tmp_path, backbone, frames)
         run = tmp_path / f"{recipe}{len(extra) and next(iter(extra))}"
         assert train(tmp_path / "s", run, recipe=recipe, episodes=2, **extra).loss > 0
         assert 0 <= evaluate(tmp_path / "s", run, split="all", episodes=20).accuracy <= 100
+
+
+@pytest.mark.parametrize("free_bytes", [10**9, 10**6])
+def test_training_reads_each_clip_once_where_memory_allows(store, tmp_path, monkeypatch, free_bytes):
+    read, reads = Store.__getitem__, Counter()
+    monkeypatch.setattr(Store, "__getitem__", lambda self, name: reads.update([name]) or read(self, name))
+    monkeypatch.setattr("tats.train.cache.free_bytes", lambda: free_bytes)
+    train(store, tmp_path / "run", episodes=4)
+    assert min(reads.values()) == 1 and (max(reads.values()) == 1) == (free_bytes == 10**9)

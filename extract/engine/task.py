@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from tats.extract.engine.pipeline import Pipeline, Videos
 from tats.extract.settings import Execution
 from tats.extract.stage import Extracted, Stage, feature_sets_of
+from tats.hardware import core_count
 from tats.sources.clips import printable
 from tats.store import index
 from tats.store.files import Files
@@ -17,7 +18,7 @@ from tats.store.layout import FeatureSet
 from tats.store.segment import Entry, commit
 
 _MERGE_EVERY_CLIPS = 32_768
-_WRITERS = 4
+_MOST_WRITERS = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def run_task(task: Task, on_clip: Callable[[], object] = lambda: None) -> Outcom
     outcome = Outcome()
     pending: list[Extracted] = []
     writing: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(_WRITERS) as writers:
+    writer_count = max(1, min(core_count() // 2, _MOST_WRITERS))
+    with ThreadPoolExecutor(writer_count) as writers:
         try:
             with Pipeline(task.stages, task.videos, task.decoder, task.execution, task.workers_on_host) as results:
                 for count, result in enumerate(results, 1):
@@ -63,7 +65,7 @@ def run_task(task: Task, on_clip: Callable[[], object] = lambda: None) -> Outcom
                     if len(pending) == task.execution.segment_clips:
                         full, pending = pending, []
                         writing.append(writers.submit(write_results, task, full))
-                    while writing and (writing[0].done() or len(writing) > _WRITERS):
+                    while writing and (writing[0].done() or len(writing) > writer_count):
                         outcome.add(writing.popleft().result())
                     if count % _MERGE_EVERY_CLIPS == 0:
                         merge_indexes(task)  # So that the store of a killed job still opens quickly.
