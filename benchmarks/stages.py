@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
-import numpy as np
 import torch
 
+from tats.benchmarks.left_out import REPLAYING, LeftOut, Replaying
 from tats.benchmarks.official import seconds_of
 from tats.benchmarks.samples import Figures
 from tats.extract import Execution, Settings
@@ -19,53 +19,14 @@ from tats.extract.engine.task import Task, run_task
 from tats.extract.engine.watchdog import NO_WATCHDOG
 from tats.extract.frames import Batch, Frames
 from tats.extract.memory import every_feature
-from tats.extract.sampling import Span
-from tats.extract.stage import Made, Stage, StageModel, feature_sets_of
-from tats.extract.video.planes import Size
+from tats.extract.stage import Stage, feature_sets_of
 from tats.extract.video.reading import Footage
+from tats.hardware import core_count
 from tats.sources import ClipSource, read_source
-from tats.store import FeatureSet, layout
-from tats.store.arrays import Arrays
+from tats.store import layout
 from tats.store.files import Files
 
 _DECODED_CLIPS = 40
-
-
-class _Replaying(StageModel):
-    """Answers every clip as the real model answered the first. What it does on the host is the real model's."""
-
-    def __init__(self, model: StageModel, frames: Frames) -> None:
-        self._model, self._outputs = model, model.launch(frames)
-
-    def launch(self, frames: Frames) -> Mapping[str, torch.Tensor]:
-        return self._outputs
-
-    def collect(self, frames: Frames, outputs: Arrays) -> Sequence[Made]:
-        return self._model.collect(frames, outputs)
-
-
-_REPLAYING: dict[Stage, StageModel] = {}
-
-
-@dataclass(frozen=True)
-class _LeftOut(Stage):
-    stage: Stage
-
-    @property
-    def feature_sets(self) -> tuple[FeatureSet, ...]:
-        return self.stage.feature_sets
-
-    def frames(self, span: Span) -> np.ndarray:
-        return self.stage.frames(span)
-
-    def enough_pixels(self, size: Size) -> Size | None:
-        return self.stage.enough_pixels(size)
-
-    def expected_bytes(self, kind: str, frame_count: int) -> int:
-        return self.stage.expected_bytes(kind, frame_count)
-
-    def load(self, device: torch.device, stall_seconds: float) -> StageModel:
-        return _REPLAYING[self.stage]
 
 
 def _footage(clips: Sequence[ClipSource], stages: Sequence[Stage]) -> list[Footage]:
@@ -90,16 +51,18 @@ def host_cost(videos: Path, store: Path) -> Figures:
     clips, stages, cpu = read_source(videos).clips, clip_stages(Settings()), torch.device("cpu")
     with torch.inference_mode():
         batch = Batch(_footage(clips[:1], stages), cpu)
-        _REPLAYING.update({one: _Replaying(one.load(cpu, 60), Frames(batch, n)) for n, one in enumerate(stages)})
+        for place, stage in enumerate(stages):
+            REPLAYING[stage.feature_sets[0].name] = Replaying(stage.load(cpu, 60), Frames(batch, place))
     layout.create(Files(store), feature_sets_of(stages))
     wanted = [[every_feature(clip, stages)] for clip in clips]
-    task = Task(str(store), [*map(_LeftOut, stages)], wanted, "pyav", Execution(device="cpu"))
+    task = Task(str(store), [*map(LeftOut, stages)], wanted, "pyav", Execution(device="cpu"))
     started = _cpu_seconds()
     run_task(task)
     ours, started = (_cpu_seconds() - started) / len(clips), time.process_time()
-    for clip in clips[:_DECODED_CLIPS]:
-        _bare_decoding(clip.path)
-    bare = (time.process_time() - started) / len(clips[:_DECODED_CLIPS])
+    sample = [clip.path for clip in clips[: _DECODED_CLIPS * core_count()]]
+    with ThreadPoolExecutor(core_count()) as pool:  # On every core too: one is faster while its neighbours idle.
+        list(pool.map(_bare_decoding, sample))
+    bare = (time.process_time() - started) / len(sample)
     return {"CPU ms a clip: bare decoding": 1e3 * bare, "all host work": 1e3 * ours, "the ratio": ours / bare}
 
 

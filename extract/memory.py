@@ -10,7 +10,7 @@ from tats.extract.choice import clip_stages
 from tats.extract.engine.pipeline import Pipeline
 from tats.extract.settings import Execution, split_options
 from tats.extract.stage import Extracted, Stage, Wanted, by_video, feature_sets_of
-from tats.extract.video.decoding import ArrayVideo
+from tats.extract.video.pictures import ArrayVideo
 from tats.extract.video.reading import Footage, read_video
 from tats.hardware import pick_device
 from tats.progress import progress_bar

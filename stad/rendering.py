@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.extract.video.decoding import FRAME_FOLDER_FPS, open_video
+from tats.extract.video.decoding import open_video
+from tats.extract.video.frame import FRAME_FOLDER_FPS
 from tats.pictures.drawing import PALETTE, with_boxes
 from tats.pictures.files import write_video
 from tats.stad.tubes import Tube

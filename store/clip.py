@@ -94,8 +94,8 @@ def assemble_clip(
     pooled: Mapping[str, Arrays],
 ) -> Clip:
     """From arrays as store_schema.md has them."""
-    paths = _by_time(tracks["path"]).astype(np.float32)
-    paths *= np.tile(np.array(size, np.float32) / PATH_UNITS, (paths.shape[1], 1))
+    path = _by_time(tracks["path"])
+    paths = path * (np.array(size, np.float32) / PATH_UNITS)[None].repeat(path.shape[1], axis=0)
     return Clip(
         id=clip_id,
         label=label,

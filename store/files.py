@@ -52,10 +52,14 @@ class Files:
         """A negative `start` counts from the end."""
         if not self.is_local:
             return bytes(self.fs.cat_file(self.path(name), start=start, end=end))
-        with open(self.path(name), "rb") as file:  # fsspec would take longer over the path than over the bytes.
-            first = max(0, os.fstat(file.fileno()).st_size + start) if start and start < 0 else start or 0
-            file.seek(first)
-            return file.read(-1 if end is None else end - first)
+        descriptor = os.open(self.path(name), os.O_RDONLY)  # fsspec would take longer over the path than the bytes.
+        try:
+            if end is None:
+                end = os.fstat(descriptor).st_size
+                start = max(0, end + start) if start and start < 0 else start
+            return os.pread(descriptor, end - (start or 0), start or 0)
+        finally:
+            os.close(descriptor)
 
     def write(self, name: str, *pieces: Any) -> None:
         """Each piece is bytes, or offers them as a buffer."""

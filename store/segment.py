@@ -110,7 +110,7 @@ class SegmentReader:
     def __init__(self, files: Files, features: FeatureSet, segment: str, layout_crc32c: int) -> None:
         self._files = files
         self._folder = segment_folder(features, segment)
-        self._specs = ARRAYS[features.kind]
+        self._kind, self._specs = features.kind, ARRAYS[features.kind]
         try:
             documents = [files.read(f"{self._folder}/{name}") for name in _layout_files(features)]
         except FileNotFoundError as error:
@@ -120,8 +120,10 @@ class SegmentReader:
         shapes = dict(zip(sorted(self._specs), (json.loads(one)["shape"] for one in documents[1:]), strict=True))
         self._clip_count = next(iter(shapes.values()))[0]
         self._shapes: dict[str, Shape] = {name: tuple(shape[1:]) for name, shape in shapes.items()}
+        self._shards = {name: f"{self._folder}/{_shard_name(name, shape)}" for name, shape in self._shapes.items()}
         self._extents: dict[str, np.ndarray] = {}
-        self._record_plan = lru_cache(maxsize=1)(self._plan_record)
+        # A record's layout depends on its length, and not on what the segment pads that to.
+        self._unpadded = tuple((name, self._shapes[name][spec.ragged :]) for name, spec in self._specs.items())
 
     def read(self, row: int, length: int | None, names: Iterable[str] = ()) -> dict[str, np.ndarray]:
         """The arrays `names`, or all, each from its own shard."""
@@ -129,16 +131,9 @@ class SegmentReader:
 
     def read_record(self, offset: int, length: int | None) -> dict[str, np.ndarray]:
         """All of a clip's arrays in one read."""
-        shapes, offsets, size = self._record_plan(length)
-        data = self._checked_read(next(iter(offsets)), offset, offset + size)
-        return {name: np.ndarray(shapes[name], spec.dtype, data, offsets[name]) for name, spec in self._specs.items()}
-
-    def _plan_record(self, length: int | None) -> tuple[dict[str, Shape], dict[str, int], int]:
-        shapes = {
-            name: (length or 0, *shape[1:]) if self._specs[name].ragged else shape
-            for name, shape in self._shapes.items()
-        }
-        return shapes, *record_layout(self._specs, shapes)
+        places, size = record_layout(self._kind, self._unpadded, length)
+        data = self._checked_read(places[0][0], offset, offset + size)
+        return {name: np.ndarray(shape, dtype, data, start) for name, shape, dtype, start in places}
 
     def _read_array(self, name: str, row: int, length: int | None) -> np.ndarray:
         if name not in self._extents:
@@ -154,7 +149,7 @@ class SegmentReader:
         return array[:length] if spec.ragged else array
 
     def _checked_read(self, name: str, start: int, end: int | None = None) -> memoryview:
-        shard = f"{self._folder}/{_shard_name(name, self._shapes[name])}"
+        shard = self._shards[name]
         try:
             data = self._files.read(shard, start, end)
             if len(data) != (end or 0) - start:  # A record cut right after its first chunk would pass the checksum.

@@ -5,12 +5,13 @@ a clip is a single read: its record.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from math import prod
 
 import google_crc32c
 import numpy as np
 
-from tats.store.arrays import ArraySpec
+from tats.store.arrays import ARRAYS, ArraySpec
 
 # The CRC of any message followed by its own CRC is this constant, so nothing is copied to check or extend one.
 _RESIDUE = 0x48674BC7
@@ -61,11 +62,15 @@ def encode_shard(
     return pieces + _sealed(np.array(extents, "<u8").tobytes()), [offset for offset, _ in extents]
 
 
-def record_layout(specs: Mapping[str, ArraySpec], shapes: Mapping[str, Shape]) -> tuple[dict[str, int], int]:
-    """Where each array starts in a record, and the record's size."""
-    offsets, end = {}, 0
-    for name in sorted(specs, key=lambda name: not specs[name].leads_record):
-        offsets[name] = end + -end % _ALIGNMENT
-        end = offsets[name] + prod(shapes[name]) * np.dtype(specs[name].dtype).itemsize
-        end += _CRC_BYTES * specs[name].leads_record
-    return offsets, end + _CRC_BYTES
+@lru_cache(maxsize=4096)
+def record_layout(
+    kind: str, shapes: tuple[tuple[str, Shape], ...], length: int | None
+) -> tuple[list[tuple[str, Shape, np.dtype, int]], int]:
+    """Each array's name, shape, type and start in a record, and the record's size. `shapes` lack a ragged axis."""
+    specs, places, end = ARRAYS[kind], [], 0
+    for name, shape in sorted(shapes, key=lambda entry: not specs[entry[0]].leads_record):
+        shape, dtype = (length or 0, *shape) if specs[name].ragged else shape, np.dtype(specs[name].dtype)
+        end += -end % _ALIGNMENT
+        places.append((name, shape, dtype, end))
+        end += prod(shape) * dtype.itemsize + _CRC_BYTES * specs[name].leads_record
+    return places, end + _CRC_BYTES

@@ -23,6 +23,7 @@ from tats.extract.sampling import Span
 from tats.extract.stage import Extracted, Wanted
 from tats.extract.trackers.stage import last_steps, tracker_stage
 from tats.extract.video import decoding as video
+from tats.extract.video.frame import resized
 from tats.sources import ClipSource
 from tats.store import FeatureSet, open_store
 
@@ -198,7 +199,7 @@ def test_a_frame_that_the_reader_shrinks_keeps_its_colours_and_its_turn(tmp_path
     layout = frame.layout((256, 128))
     frame.copy_into(row := np.zeros(layout.frame_bytes, np.uint8), layout)
     got = small_rgb(torch.from_numpy(row)[None], layout, 64)[0].permute(1, 2, 0).numpy()
-    assert np.abs(got - video.resized(frame.rgb(), (64, 64))).mean() < 3.5
+    assert np.abs(got - resized(frame.rgb(), (64, 64))).mean() < 3.5
 
 
 def test_frame_folders_are_read_in_numeric_order(tmp_path):

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tats.errors import TatsError, VideoError
+from tats.extract.engine.mailbox import Mailbox
 from tats.extract.engine.watchdog import STALLED_EXIT_CODE, Watchdog
 
 # The child takes the parent's import path before it imports anything of ours.
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from tats.extract.engine.child import serve; serve()"
 # Freed frames stay with the process. Dask sets the first so low that each frame would be paged in afresh.
 MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
-_PIPE_BYTES = 1 << 20
 
 Handler = Callable[[Any, Watchdog], Iterable[Any]]
 
@@ -66,15 +66,18 @@ class Child:
 
     def _launch(self) -> None:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self._threads))
+        self._mailbox = Mailbox()
+        descriptor = self._mailbox.file.fileno()
         self._process = subprocess.Popen(
             [sys.executable, "-c", _CHILD, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | threads | MALLOC_SETTINGS,
+            pass_fds=[descriptor],
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
         try:
-            self._send((self._start, self._stall_seconds))
+            self._send((self._start, self._stall_seconds, descriptor))
             problem = self._receive().problem
         except (EOFError, OSError):
             problem = f"The {self._role} did not start (exit code {self._reap()})."
@@ -88,13 +91,17 @@ class Child:
 
     def _receive(self) -> Any:
         assert self._process and self._process.stdout
-        return pickle.load(self._process.stdout)
+        message, sizes = pickle.load(self._process.stdout)
+        buffers = self._mailbox.take(sizes)
+        if sizes:
+            self._send(None)  # The mailbox is free again.
+        return pickle.loads(message, buffers=buffers)
 
     def _reap(self) -> int | None:
         process, self._process = self._process, None
         if process is None:
             return None
-        with suppress(OSError), process:  # Closes the pipes and waits.
+        with suppress(OSError), self._mailbox.file, process:  # Closes the pipes and waits.
             pass
         return process.returncode
 
@@ -102,19 +109,18 @@ class Child:
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
-    if sys.platform == "linux":
-        import fcntl
-
-        with suppress(PermissionError):  # Past the user's quota, the usual size does.
-            fcntl.fcntl(replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
-        start, stall_seconds = pickle.load(sys.stdin.buffer)
-        watchdog = Watchdog(stall_seconds)
+        start, stall_seconds, descriptor = pickle.load(sys.stdin.buffer)
+        watchdog, mailbox = Watchdog(stall_seconds), Mailbox(descriptor)
 
         def send(message: object) -> None:
             watchdog.pause()  # Waiting for the parent is not a stall.
-            pickle.dump(message, replies, protocol=5)
+            buffers: list[pickle.PickleBuffer] = []
+            pickled = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
+            pickle.dump((pickled, mailbox.put(buffers)), replies)
             replies.flush()
+            if buffers:
+                pickle.load(sys.stdin.buffer)
 
         try:
             handle = start()

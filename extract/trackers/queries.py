@@ -5,7 +5,8 @@ import numpy as np
 from tats.errors import TatsError
 from tats.extract.trackers.external import describe_external, load_external
 from tats.extract.trackers.stage import BUILT_IN
-from tats.extract.video.decoding import ArrayVideo, resized
+from tats.extract.video.frame import resized
+from tats.extract.video.pictures import ArrayVideo
 from tats.hardware import pick_device
 
 _STRETCH_FRAMES = 64

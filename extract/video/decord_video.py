@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tats.errors import VideoError
-from tats.extract.video.decoding import ArrayFrame, Frame, VideoFile
+from tats.extract.video.decoding import VideoFile
+from tats.extract.video.frame import Frame
+from tats.extract.video.pictures import ArrayFrame
 
 _REMEDY = "use the default decoder"
 

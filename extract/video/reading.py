@@ -10,7 +10,7 @@ import numpy as np
 from tats.errors import VideoError
 from tats.extract.sampling import Span, span_of
 from tats.extract.stage import Extracted, Stage, Wanted
-from tats.extract.video.decoding import Frame, Video
+from tats.extract.video.frame import Frame, Video
 from tats.extract.video.planes import Layout, Size
 
 MOST_SHARING_CLIPS = 8

@@ -1,0 +1,56 @@
+"""What every source of frames offers, and the limits on them."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from PIL import Image
+
+from tats.errors import VideoError
+from tats.extract.video.planes import Layout, Size
+
+MAX_SIDE_PIXELS = 8192
+MAX_SECONDS = 6 * 3600
+FRAME_FOLDER_FPS = 25
+
+
+class Frame(Protocol):
+    """A decoded frame. Converting it to RGB costs more than decoding, so that waits until asked."""
+
+    @property
+    def seconds(self) -> float: ...
+
+    def rgb(self, size: Size | None = None) -> np.ndarray:
+        """uint8 [H, W, 3], upright, at its own size or averaged down to `size`."""
+
+    def layout(self, size: Size | None) -> Layout:
+        """The cheapest in which to send it, at its own size or about the upright `size`."""
+
+    def copy_into(self, row: np.ndarray, layout: Layout) -> None:
+        """`layout` is that of the video's first frame."""
+
+
+class Video(Protocol):
+    decoder: str
+
+    def expected_seconds(self) -> np.ndarray:
+        """The time of each frame from the first, found without decoding. The count may be off."""
+
+    def frames(self) -> Iterator[Frame]: ...
+
+
+def resized(rgb: np.ndarray, size: Size | None) -> np.ndarray:
+    """Antialiased bilinear, as torchvision and transformers resize."""
+    if size is None or size == rgb.shape[1::-1]:
+        return rgb
+    return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BILINEAR))
+
+
+def check_size(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE_PIXELS:
+        raise VideoError(f"its frames are {width} x {height}; scale them to {MAX_SIDE_PIXELS} pixels a side or less")
+
+
+def check_duration(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise VideoError(f"it lasts {seconds / 3600:.1f} hours; cut it into parts of at most {MAX_SECONDS // 3600}")
