@@ -97,7 +97,7 @@ def speed(
         report("Extraction", extraction_speed(videos, store, options, live(), against))
     if "avx2" in parts and on_cpu:
         click.echo("With oneDNN, MKL and ATen capped at AVX2, and so without bfloat16:")
-        again = ["speed", videos, "--only", "extraction", *options, *(["--against", against] if against else [])]
+        again = ["speed", videos, "--only", "extraction", *options]
         subprocess.run([sys.executable, "-m", "tats.benchmarks", *map(str, again)], env=os.environ | _AVX2, check=True)
     for name, shape in _SIZES.items() if "sizes" in parts else ():
         clips = write_clips(scratch_folder() / "videos", *shape)

@@ -149,5 +149,7 @@ def test_unusable_backbones_and_settings_are_named(tmp_path, encoders, backbone)
     ):
         with pytest.raises(TatsError, match=message):
             clip_from_frames(frames, **options)
+    with pytest.raises(TatsError, match="8000 x 4, too narrow"):
+        clip_from_frames(np.zeros((1, 4, 8000, 3), np.uint8), backbone=encoders["xclip"])
     with pytest.raises(TatsError, match="reads no text"):
         embed_text(["wave"], backbone)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.errors import TatsError
+from tats.errors import TatsError, VideoError
 from tats.extract.checkpoint import ModelFolder, find_model
 from tats.extract.sampling import Span
 from tats.extract.settings import Settings
 from tats.extract.stage import Stage, StageModel
+from tats.extract.video.planes import Size
 from tats.store.layout import FeatureSet
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ REPOSITORIES = {
 }
 DINOV2 = ("dinov2", "dinov2_with_registers")
 _POOLED_IMAGES = 3
+_OVERSAMPLING, _MOST_CROPPED_ASPECT = 3, 16
 _PILLOW_FILTERS = {2: "bilinear", 3: "bicubic"}
 
 
@@ -164,6 +166,15 @@ class EncoderStage(Stage):
             sampled = sampled[self.pooled_images]
         offsets = ((np.arange(tubelet) + 0.5) / tubelet - 0.5) * (span.last - span.first) / (count - 1)
         return np.asarray((sampled[:, None] + offsets).round().clip(span.first, span.last), np.int64)
+
+    def enough_pixels(self, size: Size) -> Size | None:
+        """Frames above 1080p are averaged down first, unless the tokens must be exact."""
+        wanted = self.encoder.preprocessing
+        if wanted.short_side and max(size) > _MOST_CROPPED_ASPECT * min(size):
+            raise VideoError(f"its frames are {size[0]} x {size[1]}, too narrow for a backbone that crops a square")
+        factor = _OVERSAMPLING * (wanted.short_side or wanted.side) / min(size)
+        width, height = (2 * round(factor * side / 2) for side in size)
+        return None if self.settings.precision == "float32" else (width, height)
 
     def expected_bytes(self, kind: str, frame_count: int) -> int:
         channels, patches = self.encoder.channels, (self.encoder.preprocessing.side // self.encoder.patch_size) ** 2

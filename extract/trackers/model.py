@@ -140,6 +140,9 @@ class ExternalTracks(TracksModel):
 
     def interrupt(self) -> None:
         self._child.interrupt()
+        if self._asking.acquire(blocking=False):
+            self._child.close()
+            self._asking.release()
 
     def _tracks(self, frames: Frames, number: int, outputs: Arrays) -> _Tracks:
         assert self._stage.canvas
