@@ -5,10 +5,10 @@ The folder that it is given may hold any of:
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,8 +21,11 @@ from tats.sources import ClipSource, Source, read_source
 from tats.stad.truth import read_truth
 from tats.store import Store, open_store
 from tats.train.episodes import draw_episodes, make_pool
+from tats.train.loader import prepared_batch
+from tats.train.motion import MovingTats, describe_motion
 from tats.train.run import untrained_model
 from tats.train.scoring import embed_clips, score_episodes
+from tats.train.selection import select_points, steady_rng
 from tats.train.settings import EpisodeShape
 
 JHMDB_TEST = ("golf", "kick_ball", "pick", "pour", "run", "shoot_ball", "shoot_gun", "sit", "swing_baseball", "wave")
@@ -82,15 +85,25 @@ def set_accuracy(name: str, store: Store, shots: tuple[int, ...] = (1, 5)) -> li
 
 
 @torch.no_grad()
-def weight_on_actors(store: Store, truth_file: Path) -> float:
-    """The percentage of the model's weight on points within 8 pixels of the annotated box, over sampled frames."""
+def weight_on_actors(store: Store, truth_file: Path) -> tuple[float, float]:
+    """The percentage of the model's weight on points within 8 pixels of the annotated box.
+
+    First with each frame's own weights; then with a track's mean weight on every frame, even before its birth.
+    """
     tubes, model, shares = read_truth(truth_file).by_video, untrained_model(store.tokens), []
     for clip in map(store.__getitem__, store.ids):
         boxes = tubes[clip.id.rpartition(".")[0]][0].at(clip.frame_indices + 1)[:, None]
-        near = (clip.tracks >= boxes[..., :2] - _NEAR_PIXELS) & (clip.tracks <= boxes[..., 2:] + _NEAR_PIXELS)
-        weights = model.point_weights(clip)
-        shares.append(near.all(axis=2).mean(axis=0) @ weights / weights.sum())
-    return 100 * float(np.mean(shares))
+        xy = clip.tracks[:, select_points(clip, model.points, steady_rng(clip))]
+        near = ((xy >= boxes[..., :2] - _NEAR_PIXELS) & (xy <= boxes[..., 2:] + _NEAR_PIXELS)).all(axis=2)
+        tats = prepared_batch([clip], model, None, torch.device("cpu"))
+        weights = describe_motion(cast(MovingTats, tats)).shares[0, :, : near.shape[1]].numpy()
+        shares.append([(near * weights).sum(axis=1).mean(), near.mean(axis=0) @ weights.mean(axis=0)])
+    by_frame, by_track = 100 * np.mean(shares, axis=0)
+    return float(by_frame), float(by_track)
+
+
+def _shown(figures: Sequence[float]) -> str:
+    return " / ".join(f"{figure:.1f}" for figure in figures)
 
 
 def accuracy_suite(data: Path, stores: Path, **options: Any) -> Iterator[tuple[str, str]]:
@@ -98,6 +111,6 @@ def accuracy_suite(data: Path, stores: Path, **options: Any) -> Iterator[tuple[s
     for source in suite_sources(data, stores):
         report = extract(source, stores / source.name, progress=True, **options)
         store = open_store(report.store, report.features)
-        yield f"{source.name}, {len(store)} clips", " / ".join(f"{one:.1f}" for one in set_accuracy(source.name, store))
+        yield f"{source.name}, {len(store)} clips", _shown(set_accuracy(source.name, store))
         if source.name == "JHMDB" and (truth := data / "jhmdb" / "JHMDB-GT.pkl").is_file():
-            yield "JHMDB: weight on the actor", f"{weight_on_actors(store, truth):.1f}"
+            yield "JHMDB: weight on the actor, by frame / by track", _shown(weight_on_actors(store, truth))

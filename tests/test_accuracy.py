@@ -15,4 +15,4 @@ def test_one_shot_accuracy_on_real_video(tmp_path, folder, floor):
     store = open_store(tmp_path / "s")
     assert set_accuracy(folder, store, shots=(1,))[0] >= floor
     if folder != "weizmann":
-        assert weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl") >= 84
+        assert weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl")[0] >= 85

@@ -109,7 +109,7 @@ def test_overlapping_windows_share_their_frames_and_still_ones_cost_no_flow(back
     windows = [(first / 10, (first + 22) / 10) for first in range(0, 22, 3)]
     (footage,) = footage_of(ArrayVideo(frames, 10), stages, windows)
     work, measure, encode = Counter(), steps._measure, Dinov2.__call__
-    monkeypatch.setattr(steps, "_measure", lambda *images: work.update(pairs=len(images[0])) or measure(*images))
+    monkeypatch.setattr(steps, "_measure", lambda *images: work.update(pairs=len(images[2])) or measure(*images))
     monkeypatch.setattr(Dinov2, "__call__", lambda self, rgb: work.update(frames=len(rgb)) or encode(self, rgb))
     runner = Runner(stages, {0, 1}, CPU, 1)
     shared = as_clip(runner.run([footage])[3], stages)

@@ -10,7 +10,7 @@ from tats.extract.filters import resample
 _CACHED_TOKENS = 512
 _CELLS = 4
 """Along a patch's side. Averaging over a cell takes out most of a sensor's noise."""
-LEAST_CHANGE = 0.07
+LEAST_CHANGE = 0.1
 """The root mean square over a patch, as a share of the frame's own contrast."""
 
 

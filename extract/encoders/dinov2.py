@@ -106,8 +106,10 @@ class Dinov2:
         # A reduced patch embedding would double the error.
         return functional.linear(normalised(patches).flatten(-2), *self._patch)
 
+    def _normed(self, tokens: torch.Tensor) -> torch.Tensor:
+        return functional.layer_norm(tokens, tokens.shape[-1:], *self._norm, self._epsilon)
+
     def _outputs(self, tokens: torch.Tensor, side: int) -> Outputs:
-        tokens = functional.layer_norm(tokens, tokens.shape[-1:], *self._norm, self._epsilon)
         return tokens[:, len(self._leading) :].unflatten(1, (side, side)), tokens[:, 0], tokens[:, 0].clone()
 
     def __call__(self, pixels: torch.Tensor) -> Outputs:
@@ -121,7 +123,7 @@ class Dinov2:
 
         for block in self._blocks:
             block.update(tokens.flatten(0, 1), within_frames)
-        return self._outputs(tokens, side)
+        return self._outputs(self._normed(tokens), side)
 
     def changes_only(self, frames: torch.Tensor) -> Outputs:
         """For uint8 RGB [B, side, side, 3] of one recording, in order. An unchanged patch keeps its last token.
@@ -139,4 +141,4 @@ class Dinov2:
             for block, memory in zip(self._blocks, memories, strict=True):
                 block.update(tokens[rows], partial(memory.attend, places=places[rows], sizes=sizes))
         latest = (fresh.flatten().cumsum(0).view_as(fresh) * fresh).cummax(dim=0).values - 1
-        return self._outputs(tokens[latest], side)
+        return self._outputs(functional.embedding(latest, self._normed(tokens)), side)

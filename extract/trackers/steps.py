@@ -29,6 +29,9 @@ CROWD = slice(5, 7)
 TOWARDS = slice(7, 9)
 """The way to the middle of the moving figure nearby."""
 
+Pyramid = dict[int, torch.Tensor]
+"""Images by their side."""
+
 _CONTRAST, _MOST_BRIGHTENING = 48.0, 4.0
 _UNCHANGED_LEVELS = 2.0
 
@@ -54,30 +57,32 @@ def brighten(frames: torch.Tensor) -> torch.Tensor:
 
 def measure_steps(frames: torch.Tensor, pairs: torch.Tensor, at_once: int, *, coarse: bool) -> Steps:
     """Between `frames` [F, 3, SIDE, SIDE], for each of `pairs` [P, 2]. `coarse` leaves out the finest level."""
-    grey, colour, count = frames.mean(dim=1, keepdim=True), resample(frames, CELLS), len(pairs)
-    before, after = resample(colour, CELLS // 2)[pairs.T]
+    colours, count = _pyramid(frames), len(pairs)
+    greys, (before, after) = (
+        {side: rgb.mean(dim=1, keepdim=True) for side, rgb in colours.items()},
+        colours[32][pairs.T],
+    )
     changed = (after - before).abs_().amax(dim=(1, 2, 3)) > _UNCHANGED_LEVELS
-    cut, camera, light = torch.zeros_like(changed), grey.new_zeros(count, 2, 3), grey.new_zeros(count, 2)
-    field, busiest = grey.new_zeros(count, TOWARDS.stop, CELLS, CELLS), grey.new_zeros(count, FLOW_SAMPLES, 5)
-    numbers = torch.arange(count, device=grey.device)[needed(changed)]
+    cut, camera, light = torch.zeros_like(changed), frames.new_zeros(count, 2, 3), frames.new_zeros(count, 2)
+    field, busiest = frames.new_zeros(count, TOWARDS.stop, CELLS, CELLS), frames.new_zeros(count, FLOW_SAMPLES, 5)
+    numbers = torch.arange(count, device=frames.device)[needed(changed)]
     for part in numbers.tensor_split(-(-len(numbers) // at_once)) if len(numbers) else ():
-        first, second = pairs[part].T
-        images = grey.index_select(0, first), grey.index_select(0, second), colour.index_select(0, first)
-        for whole, values in zip((cut, camera, light, field, busiest), _measure(*images, coarse), strict=True):
+        ends = pairs[part].T
+        first, second = ({side: grey.index_select(0, rows) for side, grey in greys.items()} for rows in ends)
+        measured = _measure(first, second, colours[CELLS].index_select(0, ends[0]), coarse)
+        for whole, values in zip((cut, camera, light, field, busiest), measured, strict=True):
             whole.index_copy_(0, part, values)
     return Steps(changed, cut & changed, camera, light, field, busiest * (changed & ~cut)[:, None, None])
 
 
-def _pyramid(image: torch.Tensor) -> dict[int, torch.Tensor]:
+def _pyramid(image: torch.Tensor) -> Pyramid:
     levels = {SIDE: image}
     for side in (64, 32, 16):
         levels[side] = resample(levels[2 * side], side)
     return levels
 
 
-def _flow_and_light(
-    first: dict[int, torch.Tensor], second: dict[int, torch.Tensor], coarse: bool
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def _flow_and_light(first: Pyramid, second: Pyramid, coarse: bool) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Flow [P, 2, CELLS, CELLS], gain and offset. Each needs the other, so they are found in turn."""
     pair = first[16] + median(probes(second[16] - first[16]))[..., None], second[16]
     flow = searched(*pair, pair[0].new_zeros(len(pair[0]), 2, 16, 16), reach=3, window=2.25)
@@ -98,8 +103,7 @@ def _flow_and_light(
     return flow, gain, offset
 
 
-def _measure(before: torch.Tensor, after: torch.Tensor, colour: torch.Tensor, coarse: bool) -> tuple[torch.Tensor, ...]:
-    first, second = _pyramid(before), _pyramid(after)
+def _measure(first: Pyramid, second: Pyramid, colour: torch.Tensor, coarse: bool) -> tuple[torch.Tensor, ...]:
     flow, gain, offset = _flow_and_light(first, second, coarse)
     side = CELLS if coarse else SIDE
     camera, relit, after = fit_camera(flow), first[side] * gain + offset, second[side]
@@ -117,7 +121,7 @@ def _measure(before: torch.Tensor, after: torch.Tensor, colour: torch.Tensor, co
     stays = (ends.abs_().amax(dim=1, keepdim=True) < 1).float()
     own, explained = (flow - drift).mul_(stays), (panned - flowed).mul_(stays)
     # A sharp edge shows the slightest error in the camera's move.
-    edges = misfit(blur(relit, 1))
+    edges = misfit(resample(first[side // 2] * gain + offset, side))
     evidence = explained / (0.5 * edges).add_(median(probes(panned))[..., None] + 0.5)
 
     # At a cut nothing explains the new picture, beside either its contrast or its fine detail.
