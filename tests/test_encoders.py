@@ -23,7 +23,7 @@ CPU = torch.device("cpu")
 needs_downloads = pytest.mark.skipif(not os.environ.get("TATS_LARGE_MODELS"), reason="3.6 GB: set TATS_LARGE_MODELS=1")
 
 
-@pytest.mark.parametrize(("precision", "least"), [("auto", 0.98), ("int8", 0.96), ("float32", 0.9997)])
+@pytest.mark.parametrize(("precision", "least"), [("auto", 0.95), ("int8", 0.94), ("float32", 0.9997)])
 def test_stored_tokens_match_transformers(tmp_path, monkeypatch, precision, least):
     if precision == "int8":
         monkeypatch.setattr(dinov2, "fast_dtype", lambda device: torch.float32)

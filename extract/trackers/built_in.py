@@ -12,7 +12,7 @@ from tats.extract.device import upload
 from tats.extract.trackers.following import Points
 from tats.extract.trackers.steps import Steps, measure_steps
 
-CPU_PAIRS, GPU_PAIRS = 11, 4096
+CPU_PAIRS, GPU_PAIRS = 11, 2048
 
 
 class Tracking:

@@ -71,7 +71,7 @@ def measure_steps(frames: torch.Tensor, pairs: torch.Tensor, at_once: int, *, co
         first, second = ({side: grey.index_select(0, rows) for side, grey in greys.items()} for rows in ends)
         measured = _measure(first, second, colours[CELLS].index_select(0, ends[0]), coarse)
         for whole, values in zip((cut, camera, light, field, busiest), measured, strict=True):
-            whole.index_copy_(0, part, values)
+            whole[part] = values
     return Steps(changed, cut & changed, camera, light, field, busiest * (changed & ~cut)[:, None, None])
 
 
