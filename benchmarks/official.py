@@ -105,6 +105,9 @@ def transformers_detr(folder: str) -> Any:
             key = re.sub(pattern, new, key)
         if "num_batches" not in key:
             weights[key] = value
-    model = DetrForObjectDetection(DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91))
+    resnet = ResNetConfig(out_features=["stage4"])
+    model = DetrForObjectDetection(
+        DetrConfig(backbone=None, backbone_config=resnet, use_timm_backbone=False, num_labels=91)
+    )
     model.load_state_dict(weights)
     return model.eval()
