@@ -106,8 +106,9 @@ def transformers_detr(folder: str) -> Any:
         if "num_batches" not in key:
             weights[key] = value
     resnet = ResNetConfig(out_features=["stage4"])
+    own = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
     model = DetrForObjectDetection(
-        DetrConfig(backbone=None, backbone_config=resnet, use_timm_backbone=False, num_labels=91)
+        DetrConfig(backbone_config=resnet, num_labels=91, **own)
     )
     model.load_state_dict(weights)
     return model.eval()
