@@ -107,8 +107,8 @@ def transformers_detr(folder: str) -> Any:
             weights[key] = value
     resnet = ResNetConfig(out_features=["stage4"])
     own = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
-    model = DetrForObjectDetection(
-        DetrConfig(backbone_config=resnet, num_labels=91, **own)
-    )
+    model = DetrForObjectDetection(DetrConfig(backbone_config=resnet, num_labels=91, **own))
+    if any("conv_encoder" in key for key in model.state_dict()):  # As in transformers 5.0.
+        weights = {key.replace("backbone.model", "backbone.conv_encoder.model"): one for key, one in weights.items()}
     model.load_state_dict(weights)
     return model.eval()
