@@ -96,19 +96,19 @@ def transformers_detr(folder: str) -> Any:
         (r"downsample\.1", "shortcut.bn"),
         (r"\.conv\.", ".convolution."),
         (r"\.bn\.", ".normalization."),
-        ("out_proj", "o_proj"),
-        (r"\.fc", ".mlp.fc"),
     ]
+    resnet = ResNetConfig(out_features=["stage4"])
+    own: dict[str, Any] = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
+    model = DetrForObjectDetection(DetrConfig(backbone_config=resnet, num_labels=91, **own))
+    if any("conv_encoder" in key for key in model.state_dict()):  # As in transformers 5.0.
+        renames.append((r"backbone\.model", "backbone.conv_encoder.model"))
+    else:
+        renames += [("out_proj", "o_proj"), (r"\.fc", ".mlp.fc")]
     weights = {}
     for key, value in load_file(f"{folder}/model.safetensors").items():
         for pattern, new in renames:
             key = re.sub(pattern, new, key)
         if "num_batches" not in key:
             weights[key] = value
-    resnet = ResNetConfig(out_features=["stage4"])
-    own = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
-    model = DetrForObjectDetection(DetrConfig(backbone_config=resnet, num_labels=91, **own))
-    if any("conv_encoder" in key for key in model.state_dict()):  # As in transformers 5.0.
-        weights = {key.replace("backbone.model", "backbone.conv_encoder.model"): one for key, one in weights.items()}
     model.load_state_dict(weights)
     return model.eval()

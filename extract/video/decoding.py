@@ -120,7 +120,7 @@ def _times_then_frames(path: str, threads: int) -> Iterator[Any]:
             raise VideoError(f"it is truncated: its last {lacking:,} bytes are missing; download or copy it again")
         check_duration((container.duration or 0) / av.time_base)
         packets: Iterable[av.Packet] = container.demux(stream)
-        small = 0 < (container.duration or 0) <= _KEPT_SECONDS * av.time_base and container.size <= _KEPT_BYTES
+        small = 0 < (container.duration or 0) <= _KEPT_SECONDS * av.time_base and os.path.getsize(path) <= _KEPT_BYTES
         packets = list(packets) if small else packets
         yield _packet_seconds(packets, stream)
         yield from _decoded(packets, stream, threads) if small else _frames(path, threads)
