@@ -27,7 +27,8 @@ Item = TypeVar("Item")
 
 _MOST_READERS, _MOST_CPU_WORKERS, _CUDA_WORKERS = 32, 8, 3
 _BATCH_CLIPS = {"cpu": 1, "mps": 8, "cuda": 64}
-_MOST_BATCH_BYTES = 512 << 20
+_BATCH_BYTES_PER_CLIP = 8 << 20
+"""Large frames fill a batch sooner."""
 _FILLING_SECONDS = 0.5
 """A small batch costs the host as much as a full one, so a worker waits this long for more."""
 _POLL_SECONDS = 0.05
@@ -171,7 +172,7 @@ class Pipeline:
             while footage:
                 batch.append(footage)
                 clips, size_bytes = clips + len(footage.takes), size_bytes + footage.size_bytes
-                if clips >= batch_clips or size_bytes >= _MOST_BATCH_BYTES:
+                if clips >= batch_clips or size_bytes >= batch_clips * _BATCH_BYTES_PER_CLIP:
                     return batch
                 footage = self._read.get(timeout=max(0, deadline - time.monotonic()))
             self._read.put(None)  # For the other workers.
