@@ -1,6 +1,7 @@
 """The `tats` command: parse, call, print. Each command imports its own work, so that --help starts at once."""
 
 import dataclasses
+import io
 import signal
 import sys
 from contextlib import suppress
@@ -19,6 +20,7 @@ from tats.commands.options import (
     finish_extraction,
     json_option,
     lists_option,
+    overwrite_option,
     parse_axes,
     point_options,
     report_options,
@@ -28,7 +30,10 @@ from tats.commands.options import (
     tracker_dir_option,
     trained_run_option,
 )
-from tats.errors import TatsError
+from tats.errors import TatsError, lacks_memory
+from tats.progress import note, plain_lines
+
+_RESUMABLE = ("extract", "train", "sweep", "demo")
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -90,11 +95,10 @@ def train(as_json: bool, **options: Any) -> None:
 @episode_options
 @click.option("--split", show_default="test, or all where there are no splits", help="test, val or all.")
 @click.option("--episodes", default=10_000, help="How many to score.")
-@by_group_option
 @point_options
 @report_options
 @json_option
-def evaluate(as_json: bool, report: str | None, baseline: str | None, **options: Any) -> None:
+def evaluate(as_json: bool, report: str | None, baseline: str | None, overwrite: bool, **options: Any) -> None:
     """Measure few-shot accuracy.
 
     \b
@@ -104,7 +108,7 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
     if report or baseline:
         from tats.viewer import report_evaluation
 
-        result = report_evaluation(report, baseline=baseline, **options, progress=True)
+        result = report_evaluation(report, baseline=baseline, overwrite=overwrite, **options, progress=True)
     else:
         from tats.train import evaluate
 
@@ -188,6 +192,7 @@ def sweep(as_json: bool, **options: Any) -> None:
 @click.option("--sample", default=40, metavar="N", help="How many clips --html takes, spread over the classes.")
 @click.option("--render", metavar="FILE", help="Draw the clip ID as a .png contact sheet, a .gif or an .mp4.")
 @click.option("--root", metavar="DIR", help="Where the videos are now, if they have moved.")
+@overwrite_option
 @trained_run_option
 @json_option
 def inspect_store(
@@ -201,6 +206,7 @@ def inspect_store(
     html: str | None,
     sample: int,
     render: str | None,
+    overwrite: bool,
     as_json: bool,
     **view: Any,
 ) -> None:
@@ -225,6 +231,7 @@ def inspect_store(
     if html or render:
         from tats.viewer import render_clip, write_page
 
+        view |= {"overwrite": overwrite}
         written = [str(render_clip(store, clip_id, render, features=features, **view))] if render else []
         if html:
             written.append(
@@ -263,20 +270,38 @@ def demo(as_json: bool, **options: Any) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's warning also saves finished work.
+    # A scheduler's warning and a closed terminal also save finished work, unless nohup has asked to go on.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(commands.main(prog_name="tats", standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        note(usage.getvalue().rstrip())
         sys.exit(error.exit_code)
-    except TatsError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
     except click.Abort:
-        click.echo("Interrupted. Finished work is saved; run the same command again to resume.", err=True)
+        resumes = next((word for word in sys.argv[1:] if word != "stad"), None) in _RESUMABLE
+        saved = " Finished work is saved; run the same command again to resume."
+        with suppress(OSError):  # The terminal may be gone.
+            note("Interrupted." + saved * resumes)
         sys.exit(130)
+    except Exception as error:
+        if (message := _explained(error)) is None:
+            raise
+        sys.exit(plain_lines(f"Error: {message}"))
+
+
+def _explained(error: Exception) -> str | None:
+    """None for a fault in tats itself, whose traceback should be seen."""
+    if isinstance(error, TatsError):
+        return str(error)
+    if lacks_memory(error):
+        return "There is not enough memory. Close other programs, raise this job's limit, or give it less at a time."
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
+    return None
 
 
 if __name__ == "__main__":

@@ -16,6 +16,12 @@ class DamagedStore(TatsError):
     """Stored bytes are missing or fail their checksum."""
 
 
+def lacks_memory(error: BaseException) -> bool:
+    """Under a cap, torch, threads and the loader of libraries each fail in their own words."""
+    signs = ("allocate memory", "out of memory", "bad_alloc", "can't start new thread", "failed to map segment")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 def some(names: Iterable[object], limit: int = 5) -> str:
     """The first few names, for a message."""
     listed = [str(name) for name in names]

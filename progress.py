@@ -26,7 +26,16 @@ def progress_bar(total: int, what: str, unit: str, *, show: bool, done: int = 0)
 
 def note(text: str, *, show: bool = True) -> None:
     if show:
-        print(text, file=sys.stderr, flush=True)
+        print(plain_lines(text), file=sys.stderr, flush=True)
+
+
+def plain(text: str) -> str:
+    """A name can hold control codes; a terminal should show them and not obey them."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def plain_lines(text: str) -> str:
+    return "\n".join(map(plain, text.split("\n")))
 
 
 def size_text(size_bytes: float) -> str:

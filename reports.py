@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tats.errors import some
-from tats.progress import size_text
+from tats.progress import plain, size_text
 
 if TYPE_CHECKING:
     from tats.demo import Demo
@@ -29,11 +29,6 @@ def table(rows: Sequence[Sequence[object]], indent: str = "  ") -> list[str]:
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def plain(text: str) -> str:
-    """A name can hold control codes; a terminal should show them and not obey them."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 def command(*words: object) -> str:
     return shlex.join(["tats", *map(str, words)])
 
@@ -50,6 +45,11 @@ def _failures(failed: Sequence[Mapping[str, str]]) -> list[str]:
     return [f"{len(failed)} failed; the same extraction, run again, retries them:", *_capped(lines)]
 
 
+def _losses(damaged: Sequence[Mapping[str, str]]) -> list[str]:
+    lines = [plain(f"  {clip['id']}: {clip['loss']}") for clip in damaged]
+    return [f"{len(damaged)} are damaged, and were extracted from what is left:", *_capped(lines)] if damaged else []
+
+
 def extraction(report: Report) -> str:
     rate = f", {report.extracted / report.seconds:.1f} clips/s" if report.extracted else ""
     return "\n".join(
@@ -57,6 +57,7 @@ def extraction(report: Report) -> str:
             f"Extracted {report.extracted} clips ({size_text(report.written_bytes)}) in {report.seconds:.1f} s{rate}; "
             f"{report.cached} were already cached.",
             *_failures(report.failed),
+            *_losses(report.damaged),
             *([f"Next: {command('inspect-store', report.store)}"] if report.videos else []),
         ]
     )
@@ -76,12 +77,17 @@ def training(result: Training) -> str:
 
 
 def evaluation(result: Evaluation) -> str:
+    untrained = result.untrained_accuracy
     left_out = f"; {result.clips_left_out} more failed or are not extracted" if result.clips_left_out else ""
     return "\n".join(
         [
             f"{result.way}-way {result.shot}-shot accuracy: {result.accuracy:.1f}% ± {result.ci95:.1f} "
             f"({result.run or 'no training'})",
-            f"{result.episodes} episodes, seed {result.seed}; split {result.split} from {result.classes_from}: "
+            "With other clips of these classes: {:.1f} to {:.1f}%. ".format(*result.clips_interval)
+            + "The ± covers only the draw of episodes; both are 95% intervals.",
+            *([f"With no training, on the same episodes: {untrained:.1f}%"] if untrained is not None else []),
+            f"{result.episodes} episodes{' by group' * result.by_group}, seed {result.seed}; "
+            f"split {result.split} from {result.classes_from}: "
             f"{len(result.per_class)} classes, {result.clips} clips{left_out}",
             *table([(label, f"{percent:5.1f}") for label, percent in result.per_class.items()]),
         ]
@@ -124,6 +130,10 @@ def detection_scores(scores: Mapping[str, Any]) -> str:
         *table([["class", *keys], *rows], indent=""),
         f"{scores['videos']} test videos; {scores['videos_without_detections']} have no detection and count as missed.",
     ]
+    if scores["key_frame_videos"]:
+        lines.append(f"{scores['key_frame_videos']} videos are annotated every few frames, and scored on those frames.")
+    if scores["unscored_val_videos"]:
+        lines.append(f"Left out: {scores['unscored_val_videos']} val videos, which --split val scores.")
     if scores["tubes_outside_split"]:
         lines.append(f"Left out: {scores['tubes_outside_split']} tubes in videos that this split does not test.")
     if scores["classes_without_truth"]:
@@ -203,7 +213,7 @@ def store(summary: Mapping[str, Any]) -> str:
         lines.append("Splits: " + ", ".join(f"{count} {split}" for split, count in summary["splits"].items()))
     if summary["classes"]:
         lines += [f"{len(summary['classes'])} classes:", *_capped(table(list(summary["classes"].items())))]
-    return "\n".join(lines + _failures(summary["failed"]))
+    return "\n".join(lines + _failures(summary["failed"]) + _losses(summary["damaged"]))
 
 
 def clip(summary: Mapping[str, Any]) -> str:
@@ -236,7 +246,10 @@ def clip(summary: Mapping[str, Any]) -> str:
 
 def verification(checks: Mapping[str, Any]) -> str:
     if checks["ok"]:
-        return f"{store(checks)}\nVerified {size_text(checks['checked_bytes'])}: no damage."
+        freed = f" Freed {size_text(checks['reclaimed_bytes'])} that a killed job had left." * bool(
+            checks["reclaimed_bytes"]
+        )
+        return f"{store(checks)}\nVerified {size_text(checks['checked_bytes'])}: no damage.{freed}"
     lines = [plain(f"  {damage['problem']}: {some(damage['ids'])}").rstrip(": ") for damage in checks["damage"]]
     remedy = "Run the extraction again" if checks["repaired"] else "Run this with --repair, then the extraction again,"
     return "\n".join(["Damaged:", *_capped(lines), f"{remedy} to restore it."])

@@ -4,7 +4,6 @@ The folder that it is given may hold any of:
   jhmdb/CLASS/*.avi, with JHMDB-GT.pkl; weizmann/CLASS/*.avi; overhead/clips.csv; dark/CLASS/CLASS_GROUP_N.mp4
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,9 @@ import numpy as np
 import torch
 
 from tats.extract import extract
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.hardware import pick_device
-from tats.pictures.files import write_video
+from tats.pictures.files import add_video
 from tats.sources import ClipSource, Source, read_source
 from tats.stad.truth import read_truth
 from tats.store import Store, open_store
@@ -39,9 +38,7 @@ def _grouped(folder: Path, group_of: Callable[[ClipSource], str]) -> list[ClipSo
 
 
 def _jhmdb(data: Path) -> list[ClipSource]:
-    """HMDB51 names a clip SOURCE_CLASS_ and then its tags."""
-    clips = _grouped(data / "jhmdb", lambda clip: re.sub(rf"_{clip.label}_[a-z]_[a-z]m_.*", "", Path(clip.path).name))
-    return [clip for clip in clips if clip.label in JHMDB_TEST]
+    return [clip for clip in read_source(data / "jhmdb").clips if clip.label in JHMDB_TEST]
 
 
 def _order(data: Path, folder: Path) -> list[ClipSource]:
@@ -52,7 +49,7 @@ def _order(data: Path, folder: Path) -> list[ClipSource]:
         for number, clip in enumerate(sorted(firsts.values(), key=lambda clip: clip.id)):
             label, step = (f"{action} backwards", -1) if number % 2 else (action, 1)
             if not (file := folder / label / f"{number}.mp4").exists():
-                write_video(file, [frame.rgb() for frame in open_video(clip.path).frames()][::step], 30)
+                add_video(file, [frame.rgb() for frame in open_video(clip.path).frames()][::step], 30)
             clips.append(ClipSource(f"{label}/{file.name}", str(file), label))
     return clips
 
@@ -71,7 +68,7 @@ def suite_sources(data: Path, scratch: Path) -> Iterator[Source]:
 def accuracy(store: Store, classes: list[str], shots: tuple[int, ...]) -> list[float]:
     """At each number of shots. No query meets a support clip of its own group."""
     device = pick_device()
-    pool, model = make_pool(store, classes, by_group=any(store.column("group"))), untrained_model(store.tokens)
+    pool, model = make_pool(store, classes), untrained_model(store.tokens)
     embeddings = embed_clips(store, pool.ids, model.to(device), device)
     shapes = (EpisodeShape(way=min(5, len(classes)), shot=shot) for shot in shots)
     draws = (draw_episodes(pool, shape, EPISODES, np.random.default_rng(0)) for shape in shapes)

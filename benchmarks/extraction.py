@@ -10,7 +10,7 @@ import torch
 from tats.benchmarks.official import LiveBackbone, decoded, seconds_of, transformers_detr
 from tats.benchmarks.samples import Figures, command_cost, write_clips
 from tats.extract.pixels import normalised
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.hardware import core_count
 from tats.sources import ClipSource, read_source
 from tats.stad.cache import DETECTORS, detector_size, find_detector

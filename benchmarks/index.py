@@ -6,7 +6,9 @@ import uuid
 from pathlib import Path
 
 from tats.extract import Execution
+from tats.extract.fingerprint import stat_of
 from tats.extract.plan import make_plan
+from tats.extract.video.opening import read_as
 from tats.sources import ClipSource, Source
 from tats.store import FeatureSet, index, layout, open_store
 from tats.store.files import Files
@@ -15,11 +17,11 @@ from tats.store.files import Files
 def index_speed(scratch: Path, clip_count: int) -> dict[str, float]:
     """On a store with a real index, one part per segment, and no arrays."""
     files, sets = Files(scratch / str(clip_count)), [FeatureSet(kind, {"frames": 8}) for kind in ("tracks", "tokens")]
-    # Planning looks at each video's size and time, so the clips need files; these are more than it remembers.
+    # Planning looks at each video's stamp, so the clips need files; these are more than it remembers.
     videos = [scratch / f"{number}.mp4" for number in range(4096)]
     for video in videos:
         video.write_bytes(b"0")
-        os.utime(video, ns=(0, 0))
+    stats = [stat_of(str(video)).columns() | {"read_as": read_as(None)} for video in videos]
     clips = tuple(
         ClipSource(f"{n % 174}/{n}.webm", str(videos[n % len(videos)]), str(n % 174)) for n in range(clip_count)
     )
@@ -27,9 +29,11 @@ def index_speed(scratch: Path, clip_count: int) -> dict[str, float]:
     layout.create(files, sets)
     index.write_part(files, layout.CATALOG, index.CATALOG_SCHEMA, make_plan(files, sets, source, clips).catalog_rows)
     for start in range(0, clip_count, Execution.segment_clips):
-        shared = {"generation": 1, "segment": uuid.uuid4().hex, "source_bytes": 1, "source_mtime_ns": 0}
+        shared = {"generation": 1, "segment": uuid.uuid4().hex}
         rows = [
-            shared | {"id": clip.id, "row": row, "source_sha256": os.urandom(32).hex()}
+            shared
+            | stats[(start + row) % len(stats)]
+            | {"id": clip.id, "row": row, "source_sha256": os.urandom(32).hex()}
             for row, clip in enumerate(clips[start : start + Execution.segment_clips])
         ]
         for features in sets:

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from tats.demo.figures import ACTIONS, FPS, draw_clip
-from tats.pictures.files import write_video
+from tats.pictures.files import add_video
 from tats.store import Store, index, layout
 from tats.store.files import Files
 from tats.store.rows import FeatureRows
@@ -75,7 +75,7 @@ def write_clips(folder: Path, count: int, size: tuple[int, int], seconds: float)
     for number in range(count):
         drawn = folder / f".{number}.mp4"
         if number < 4:
-            write_video(drawn, _noisy_frames(number, size), FPS)
+            add_video(drawn, _noisy_frames(number, size), FPS)
         _repeat(folder / f".{number % 4}.mp4", folder / f"{number}.mp4", round(seconds / 2))
     return folder
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from tats.extract import track_points
-from tats.extract.video.pictures import FrameFolder
+from tats.extract.video.images import FrameFolder
 
 SIDE = 256
 _ANNOTATED_SIZE = (1920, 1080)

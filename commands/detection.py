@@ -15,6 +15,7 @@ from tats.commands.options import (
     features_option,
     finish_extraction,
     json_option,
+    overwrite_option,
     report_options,
     show,
     store_option,
@@ -106,7 +107,7 @@ def train(as_json: bool, **options: Any) -> None:
 
 @stad.command("eval")
 @annotation_options
-@click.option("--split", type=int, show_default="the run's", help="Whose test videos to score.")
+@click.option("--split", show_default="the run's", help="Whose test videos to score; or val, in a CSV.")
 @click.option("--output", metavar="FILE.csv", help="Write the tubes, as `stad score` reads them.")
 @report_options
 @json_option
@@ -133,6 +134,7 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
 @click.option("--run", metavar="DIR", help="A trained detector. With --examples it only refines the boxes.")
 @click.option("--output", metavar="FILE", help="Write the tubes as .csv or .json.")
 @click.option("--render", metavar="FILE.mp4", help="Write the video with the tubes drawn.")
+@overwrite_option
 @click.option("--min-score", default=0.1, help="Leave out what is less likely than this.")
 @click.option("--every", type=int, metavar="N", show_default="the run's, or 1", help="As for stad extract.")
 @click.option("--detector", show_default="the run's, or detr-resnet-50", help="As for stad extract.")
@@ -159,7 +161,7 @@ def detect(as_json: bool, **options: Any) -> None:
 @stad.command()
 @click.argument("detections", metavar="DETECTIONS.csv")
 @click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl or a CSV of boxes.")
-@click.option("--split", default=1, help="Whose test videos to score, counted from 1.")
+@click.option("--split", default="1", help="Whose test videos to score, counted from 1; or val, in a CSV.")
 @json_option
 def score(as_json: bool, **options: Any) -> None:
     """Frame-mAP and video-mAP of detections, as given, by the ACT protocol.

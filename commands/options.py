@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from tats import reports
+from tats.progress import plain_lines
 
 Command = Callable[..., None]
 
@@ -23,7 +24,7 @@ def combined(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
-    click.echo(json.dumps(result, default=dataclasses.asdict) if as_json else as_text(result))
+    click.echo(json.dumps(result, default=dataclasses.asdict) if as_json else plain_lines(as_text(result)))
 
 
 def parse_part(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -56,7 +57,13 @@ lists_option = click.option("--lists", metavar="DIR", help="Local copies of a be
 tracker_dir_option = click.option(
     "--tracker-dir", metavar="DIR", help="The tracker's weights and code, or the .npz files."
 )
-by_group_option = click.option("--by-group", is_flag=True, help="No query meets a support clip of its own group.")
+by_group_option = click.option(
+    "--by-group/--no-by-group",
+    default=None,
+    show_default="where there are groups, except in a benchmark",
+    help="No query meets a support clip of its own group.",
+)
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a file that tats did not write.")
 trained_run_option = click.option("--run", metavar="DIR", show_default="the training-free model", help="A trained run.")
 features_option = click.option(
     "--features",
@@ -71,13 +78,15 @@ tensorboard_option = click.option("--tensorboard", is_flag=True, help="Also log 
 report_options = combined(
     click.option("--report", metavar="FILE.html", help="Write curves, classes, confusions and the worst mistakes."),
     click.option("--baseline", metavar="DIR", help="Another run, to show beside this one in the report."),
+    overwrite_option,
 )
 episode_options = combined(
     store_option,
-    click.option("--splits", metavar="CSV", show_default="from the source", help="Columns label,split."),
+    click.option("--splits", metavar="FILE", show_default="from the source", help="Columns label,split."),
     click.option("--way", type=int, show_default="5, or as many as there are", help="Classes in an episode."),
     click.option("--shot", default=1, help="Support clips for each class."),
     click.option("--seed", default=0, help="Fixes the episodes."),
+    by_group_option,
     features_option,
     device_option,
 )
@@ -122,6 +131,7 @@ extraction_options = combined(
     ),
     click.option("--stall-seconds", default=120.0, help="Give up on a video that makes no progress for this long."),
     click.option("--prune", is_flag=True, help="Retire the store's clips that SOURCE does not list."),
+    click.option("--overwrite", is_flag=True, help="Let a video replace another that has its id in the store."),
     click.option("--strict", is_flag=True, help="Exit with 1 if any video fails."),
     json_option,
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tats.pictures.files import write_video
+from tats.pictures.files import add_video
 
 WIDTH, HEIGHT, FPS = 256, 192, 20
 Pair = tuple[float, float]
@@ -118,8 +118,10 @@ def draw_clip(action: str, rng: np.random.Generator, then: str | None = None) ->
 
 def generate_videos(folder: Path, clips_per_class: int, seed: int = 0) -> None:
     """Writes folder/ACTION/N.mp4, keeping those that are already there."""
-    for action_number, action in enumerate(ACTIONS):
+    for action in ACTIONS:
         for number in range(clips_per_class):
-            path = folder / action / f"{number}.mp4"
-            if not path.exists():
-                write_video(path, draw_clip(action, np.random.default_rng((seed, action_number, number))), FPS)
+            add_video(folder / action / f"{number}.mp4", numbered_clip(action, number, seed), FPS)
+
+
+def numbered_clip(action: str, number: int, seed: int = 0) -> Iterator[np.ndarray]:
+    return draw_clip(action, np.random.default_rng((seed, list(ACTIONS).index(action), number)))

@@ -1,22 +1,25 @@
 """Generates videos, then extracts, trains, evaluates and detects."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tats.demo.figures import ACTIONS, FPS, draw_clip, generate_videos
+from tats.demo.figures import ACTIONS, FPS, draw_clip, generate_videos, numbered_clip
+from tats.durable import Location, write_durably
+from tats.errors import TatsError, VideoError
 from tats.extract import extract
-from tats.pictures.files import write_video
+from tats.extract.video.opening import open_video
+from tats.pictures.files import add_video
 from tats.progress import note
 from tats.stad.detection import Detections, detect
-from tats.store.files import write_durably
-from tats.store.layout import Location
 from tats.train import Evaluation, evaluate, train
 
 BACKBONE = "dinov2-small"
 CLIPS_PER_CLASS = 8
 EPISODES = 200
+_CODEC_ERROR = 6
 _DETECTED_ACTIONS = ("bow", "star", "walk", "wave")
 
 
@@ -32,6 +35,8 @@ class Demo:
 
 
 def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress: bool = False) -> Demo:
+    """Replaces no file, and resumes in a folder that holds a demo."""
+    _require_own(Path(folder))
     videos, store, run = (Path(folder) / name for name in ("videos", "store", "run"))
     note(f"Drawing {CLIPS_PER_CLASS} clips of each of {len(ACTIONS)} actions into {videos}.", show=progress)
     generate_videos(videos, CLIPS_PER_CLASS)
@@ -40,14 +45,29 @@ def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress
     trained = evaluate(store, run, device=device)
     scores = {"no training": evaluate(store, split="test", device=device), "trained": trained}
     new = Path(folder) / "new.mp4"
-    write_video(new, draw_clip("wave", np.random.default_rng(1)), FPS)
+    add_video(new, draw_clip("wave", np.random.default_rng(1)), FPS)
     return Demo(str(videos), str(new), str(store), str(run), scores, _detect(Path(folder), device, progress))
+
+
+def _require_own(folder: Path) -> None:
+    """A demo is known by the first clip that it draws."""
+    if not folder.is_file() and not any(not path.is_dir() and path.name[0] != "." for path in folder.rglob("*")):
+        return
+    action = next(iter(ACTIONS))
+    with suppress(VideoError):
+        drawn = next(numbered_clip(action, 0))
+        for frame in open_video(str(folder / "videos" / action / "0.mp4")).frames():
+            if np.abs(frame.rgb((drawn.shape[1], drawn.shape[0])) - drawn.astype(int)).mean() < _CODEC_ERROR:
+                return
+            break
+    raise TatsError(f"{folder} is not empty and holds no demo. Name a new folder, as in `tats demo demo-output-2`.")
 
 
 def _detect(folder: Path, device: str, progress: bool) -> Detections:
     video, examples = folder / "two-actions.mp4", folder / "examples.csv"
-    write_video(video, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
+    add_video(video, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
     rows = (f"videos/{action}/{number}.mp4,{action}\n" for action in _DETECTED_ACTIONS for number in range(2))
-    write_durably(examples, "".join(["path,label\n", *rows]).encode())
-    drawn = folder / "detected.mp4"
+    if not examples.exists():
+        write_durably(examples, "".join(["path,label\n", *rows]).encode())
+    drawn = None if (folder / "detected.mp4").exists() else folder / "detected.mp4"
     return detect(video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE, every=4)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tats.errors import TatsError, suggestion
-from tats.extract.fingerprint import remembered_sha256, size_and_time
+from tats.extract.fingerprint import current_sha256
 
 if TYPE_CHECKING:
     import torch
@@ -56,9 +56,7 @@ def find_model(role: str, name: str, repositories: Mapping[str, str]) -> ModelFo
     if not _is_whole(folder):
         raise TatsError(f"The {role} {name} needs {' and '.join(_FILES)}, as save_pretrained writes them.")
     weights = str(folder / _FILES[1])
-    found = ModelFolder(
-        name, str(folder), None if local else folder.name, remembered_sha256(weights, size_and_time(weights))
-    )
+    found = ModelFolder(name, str(folder), None if local else folder.name, current_sha256(weights))
     try:
         found.config["model_type"]
     except (ValueError, KeyError, TypeError) as error:
@@ -94,9 +92,15 @@ def _hub_folder(role: str, name: str, repositories: Mapping[str, str]) -> Path:
         cached = try_to_load_from_cache(repository, "config.json")
         if isinstance(cached, str) and _is_complete(Path(cached).parent):
             return Path(cached).parent
-        return Path(snapshot_download(repository, allow_patterns=[*_FILES, *_COMPANIONS]))
+        folder = Path(snapshot_download(repository, allow_patterns=[*_FILES, *_COMPANIONS]))
     except Exception as error:
         raise TatsError(
             f"Cannot download the {role} {repository} ({type(error).__name__}). Check the name and the "
             f"network, or give --{role} a folder that holds it."
         ) from error
+    if not _is_complete(folder):  # With no network, the hub answers with whatever the cache has.
+        raise TatsError(
+            f"The download of the {role} {repository} in {folder} is incomplete. Run this again with a network; if "
+            f"that does not help, the repository lacks {' or '.join(_FILES)}, or its processor's files."
+        )
+    return folder

@@ -4,29 +4,43 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 from tats.errors import VideoError
-from tats.sources.folder import numbered_frames
+from tats.sources.frame_names import frame_names
 
 
-def _files(path: str) -> list[str]:
+@dataclass(frozen=True, slots=True)
+class Stat:
+    """Of a file, or of a folder's frames together."""
+
+    size_bytes: int
+    mtime_ns: int
+    stamp: int
+    """Differs after any write, and for another file in this one's place. Size and date alone can be copied."""
+
+    def columns(self) -> dict[str, object]:
+        return {"source_bytes": self.size_bytes, "source_mtime_ns": self.mtime_ns, "source_stamp": self.stamp}
+
+
+def _files(path: str) -> dict[str, os.stat_result]:
     try:
-        mode = os.stat(path).st_mode
+        if stat.S_ISREG((entry := os.stat(path)).st_mode):
+            return {path: entry}
+        if not stat.S_ISDIR(entry.st_mode):
+            raise VideoError(f"it is neither a file nor a folder of numbered frames: {path}")
+        frames = (os.path.join(path, name) for name in frame_names(os.listdir(path)).names)
+        return {frame: os.stat(frame) for frame in frames}
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise VideoError(f"the file is missing: {path}") from error
-    if stat.S_ISREG(mode):
-        return [path]
-    frames = numbered_frames(os.listdir(path)) if stat.S_ISDIR(mode) else []
-    if not frames:
-        raise VideoError(f"it is neither a file nor a folder of numbered frames: {path}")
-    return [os.path.join(path, name) for name in frames]
+        raise VideoError(f"the file is missing: {getattr(error, 'filename', path)}") from error
 
 
-def size_and_time(path: str) -> tuple[int, int]:
-    """(bytes, modification time in nanoseconds): cheap, and enough to know that nothing changed."""
-    stats = [os.stat(file) for file in _files(path)]
-    return sum(entry.st_size for entry in stats), max(entry.st_mtime_ns for entry in stats)
+def stat_of(path: str) -> Stat:
+    entries = _files(path).values()
+    marks = [(entry.st_ino, entry.st_ctime_ns, entry.st_mtime_ns, entry.st_size) for entry in entries]
+    stamp = int.from_bytes(hashlib.blake2b(repr(marks).encode(), digest_size=8).digest(), signed=True)
+    return Stat(sum(entry.st_size for entry in entries), max(entry.st_mtime_ns for entry in entries), stamp)
 
 
 def content_sha256(path: str, alive: Callable[[], None] = lambda: None) -> str:
@@ -39,12 +53,17 @@ def content_sha256(path: str, alive: Callable[[], None] = lambda: None) -> str:
     return digest.hexdigest()
 
 
+def current_sha256(path: str) -> str:
+    """Reads the file again only if it has changed since this process last did."""
+    return _remembered_sha256(path, stat_of(path))
+
+
 @lru_cache(maxsize=1024)
-def remembered_sha256(path: str, size_and_mtime: tuple[int, int]) -> str:
-    """Reads the file again only if its `size_and_time` has changed."""
+def _remembered_sha256(path: str, _: Stat) -> str:
     return content_sha256(path)
 
 
-def is_unchanged(path: str, now: tuple[int, int], size_bytes: int, mtime_ns: int, sha256: str) -> bool:
-    """`now` is its `size_and_time`. A copy has a new time but the same bytes."""
-    return now[0] == size_bytes and (now[1] == mtime_ns or remembered_sha256(path, now) == sha256)
+def is_unchanged(path: str, size_bytes: int, stamp: int | None, sha256: str) -> bool:
+    """A copy has a new stamp but the same bytes."""
+    now = stat_of(path)
+    return now.size_bytes == size_bytes and (now.stamp == stamp or current_sha256(path) == sha256)

@@ -3,22 +3,25 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tats.durable import Location
 from tats.errors import TatsError
+from tats.extract.catalog import retire_unlisted
 from tats.extract.choice import clip_stages
 from tats.extract.engine.task import Outcome, Task, merge_indexes, run_task
-from tats.extract.plan import make_plan, retire_unlisted, share_of
+from tats.extract.plan import make_plan, share_of
 from tats.extract.settings import Execution, Settings, split_options
 from tats.extract.stage import Stage, feature_sets_of
+from tats.extract.trackers.imported import name_of_folder
 from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
 from tats.progress import note, progress_bar, size_text
 from tats.sources import Source, read_source
 from tats.store import index, layout
 from tats.store.files import Files
-from tats.store.layout import Location
+from tats.store.leftovers import reclaim
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Report:
     seconds: float
     features: tuple[str, ...]
     """The feature sets' names, which `open_store` takes."""
+    damaged: list[dict[str, str]] = field(default_factory=list)
+    """Extracted from what is left of them. Each has `id` and `loss`."""
+    notes: tuple[str, ...] = ()
+    """What the source holds that was left out, or read in another way than it is written."""
 
 
 def extract(
@@ -43,11 +50,13 @@ def extract(
     root: Location | None = None,
     lists: Location | None = None,
     prune: bool = False,
+    overwrite: bool = False,
     progress: bool = False,
     **options: Any,
 ) -> Report:
     """Adds whatever `store` lacks of `source`. `options` are the fields of Settings and Execution."""
-    return run_job(source, store, *split_options(options), root=root, lists=lists, prune=prune, progress=progress)
+    how = split_options(options)
+    return run_job(source, store, *how, root=root, lists=lists, prune=prune, overwrite=overwrite, progress=progress)
 
 
 def run_job(
@@ -62,6 +71,7 @@ def run_job(
     root: Location | None = None,
     lists: Location | None = None,
     prune: bool = False,
+    overwrite: bool = False,
     progress: bool = False,
 ) -> Report:
     """Extracts tracks and `tokens`, the features of `window_stages`, or both in one pass.
@@ -76,21 +86,37 @@ def run_job(
     source = source if isinstance(source, Source) else read_source(source, root, lists)
     for text in source.notes:
         note(text, show=progress)
+    if settings.tracker == "npz" and settings.tracker_dir and not settings.tracks_folder:
+        settings = replace(settings, tracks_folder=name_of_folder(files, settings.tracker_dir))
     whole_stages = clip_stages(settings) if tokens else []
     stages = [*whole_stages, *window_stages]
     feature_sets, clips = feature_sets_of(stages), share_of(source, execution.part)
     cut = cut_into_windows(clips) if window_stages else None
     whole_sets = () if windows_only else feature_sets_of(whole_stages)
-    plan = make_plan(files, feature_sets, source, clips, settings.tracker_dir, cut.windows if cut else None, whole_sets)
+    plan = make_plan(
+        files,
+        feature_sets,
+        source,
+        clips,
+        settings.tracker_dir,
+        cut.windows if cut else None,
+        whole_sets,
+        overwrite=overwrite,
+        progress=progress,
+    )
     task = Task(files.address, stages, plan.videos, settings.decoder, execution)
     whole_ids = {wanted.source.id: wanted.source.whole_id for video in plan.videos for wanted in video}
     lacking = len(set(whole_ids.values()))
+    freed_bytes = reclaim(files)
+    note(f"Freed {size_text(freed_bytes)} that a killed job had left.", show=progress and freed_bytes > 0)
     _check_space(files, task, cut.frame_counts if cut else {}, (lacking, len(clips) - lacking), progress)
 
     outcome = Outcome()
     try:
         layout.create(files, feature_sets)
         index.write_part(files, layout.CATALOG, index.CATALOG_SCHEMA, plan.catalog_rows)
+        for folder, rows in plan.renewed_rows.items():
+            index.write_part(files, folder, index.FEATURE_SCHEMA, rows)
         if plan.videos:
             with progress_bar(task.clip_count, "Extracting", "clip", show=progress) as bar:
                 if execution.workers or execution.scheduler:
@@ -121,6 +147,8 @@ def run_job(
         written_bytes=outcome.written_bytes,
         seconds=round(time.perf_counter() - started, 2),
         features=tuple(features.name for features in feature_sets),
+        damaged=[{"id": clip_id, "loss": loss} for clip_id, loss in sorted(outcome.losses.items())],
+        notes=source.notes,
     )
 
 

@@ -13,7 +13,7 @@ from tats.extract.stage import Extracted, Stage, Wanted, by_video, feature_sets_
 from tats.extract.video.pictures import ArrayVideo
 from tats.extract.video.reading import Footage, read_video
 from tats.hardware import pick_device
-from tats.progress import progress_bar
+from tats.progress import note, progress_bar
 from tats.sources import ClipSource
 from tats.store.arrays import Arrays
 from tats.store.clip import Clip, assemble_clip
@@ -35,6 +35,7 @@ def extract_in_memory(
     ):
         for result in results:
             bar.update()
+            note(f"{result.wanted.source.id} is damaged: {result.loss}.", show=progress and bool(result.loss))
             yield result
 
 

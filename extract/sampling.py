@@ -8,6 +8,8 @@ import numpy as np
 from tats.errors import VideoError
 
 LONGEST_STEP_SECONDS = 0.11
+_ROUNDED_UP_SECONDS, _ROUNDED_UP_SHARE = 1, 0.05
+"""A window may end this far past its video, as people round up and sound outlasts the picture."""
 PATH_STEPS = 21
 """A path has at least this many steps, so that motion between the sampled frames is kept."""
 
@@ -62,6 +64,13 @@ def span_of(seconds: np.ndarray, start_seconds: float | None, end_seconds: float
     first, stop = frame_range(seconds, start_seconds, end_seconds)
     if first == len(seconds):
         raise VideoError(f"the window starts at {start_seconds:g} s, after the last frame at {seconds[-1]:.2f} s")
+    duration = seconds[-1] * len(seconds) / max(1, len(seconds) - 1)
+    if end_seconds is not None and (beyond := end_seconds - duration) > 0:
+        length = end_seconds - (start_seconds or 0)
+        if beyond > 1e-6 + _ROUNDED_UP_SHARE * length and beyond >= min(_ROUNDED_UP_SECONDS, length / 2):
+            raise VideoError(
+                f"the window ends at {end_seconds:g} s, and the video at {duration:.2f} s; times must be in seconds"
+            )
     if stop <= first:
         raise VideoError("the window falls between two frames; make it longer")
     return Span(first, seconds[first:stop])

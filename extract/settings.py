@@ -20,6 +20,8 @@ class Settings:
     """flow, flow-fast, cotracker2, cotracker3, tapir, npz, or module:callable."""
     tracker_dir: str | None = None
     """An upstream tracker's weights and perhaps its code, or the .npz files."""
+    tracks_folder: str | None = None
+    """What a store calls the folder of .npz files; by default its name."""
     decoder: str = "pyav"
     frames: int = 8
     grid: int = 16

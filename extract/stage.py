@@ -79,6 +79,8 @@ class Extracted:
     error: str | None = None
     entries: Mapping[str, Entry] = field(default_factory=dict)
     """By the feature set's name."""
+    loss: str | None = None
+    """What damage to its video has cost it."""
 
 
 def feature_sets_of(stages: Sequence[Stage]) -> tuple[FeatureSet, ...]:
@@ -88,5 +90,5 @@ def feature_sets_of(stages: Sequence[Stage]) -> tuple[FeatureSet, ...]:
 def by_video(clips: Iterable[Wanted]) -> list[list[Wanted]]:
     videos = defaultdict(list)
     for clip in clips:
-        videos[clip.source.path].append(clip)
+        videos[clip.source.path, clip.source.fps].append(clip)
     return list(videos.values())

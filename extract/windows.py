@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from tats.errors import VideoError
-from tats.extract.fingerprint import size_and_time
+from tats.extract.fingerprint import stat_of
 from tats.extract.sampling import frame_range
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.hardware import core_count
 from tats.sources.clips import ClipSource
 
@@ -28,11 +28,11 @@ class Cut:
     """Of every window and uncut clip, as far as packets tell."""
 
 
-def frame_seconds(path: str) -> np.ndarray | None:
+def frame_seconds(path: str, fps: float | None = None) -> np.ndarray | None:
     """None for a bad video: extraction meets the same fault, and reports it."""
     try:
-        size_and_time(path)
-        return open_video(path).expected_seconds()
+        stat_of(path)
+        return open_video(path, fps=fps).expected_seconds()
     except VideoError:
         return None
 
@@ -40,10 +40,10 @@ def frame_seconds(path: str) -> np.ndarray | None:
 def cut_into_windows(clips: Sequence[ClipSource]) -> Cut:
     seconds_of = cache(frame_seconds)
     with ThreadPoolExecutor(min(core_count(), 16)) as pool:
-        list(pool.map(seconds_of, {clip.path for clip in clips}))
+        list(pool.map(lambda video: seconds_of(*video), {(clip.path, clip.fps) for clip in clips}))
     cut = Cut({}, {})
     for clip in clips:
-        seconds = seconds_of(clip.path)
+        seconds = seconds_of(clip.path, clip.fps)
         first, stop = (0, 0) if seconds is None else frame_range(seconds, clip.start_seconds, clip.end_seconds)
         frames = cut.frame_counts[clip.id] = max(0, stop - first)
         if seconds is None or frames < 2 * _FEWEST_FRAMES:

@@ -1,4 +1,4 @@
-"""Writes pictures and videos. A file appears only when it is whole."""
+"""Encodes pictures and videos."""
 
 import base64
 import io
@@ -10,37 +10,35 @@ import av
 import numpy as np
 from PIL import Image
 
-from tats.store.files import write_durably
+from tats.durable import replacing
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
+def encode_video(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     """H.264 in MP4, from uint8 RGB."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}")
-    try:
-        with av.open(f"file:{partial}", "w", format="mp4") as container:
-            rate = Fraction(fps).limit_denominator(1001)
-            stream = container.add_stream("libx264", rate=rate, options={"crf": "18", "preset": "veryfast"})
-            for number, rgb in enumerate(frames):
-                if number == 0:
-                    stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])  # As H.264 needs.
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
-            container.mux(stream.encode())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with av.open(f"file:{file}", "w", format="mp4") as container:
+        rate = Fraction(fps).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate=rate, options={"crf": "18", "preset": "veryfast"})
+        for number, rgb in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])  # As H.264 needs.
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
+        container.mux(stream.encode())
 
 
-def write_picture(path: Path, frames: Sequence[np.ndarray], fps: float = 1) -> None:
-    """A PNG of one frame, or a looping GIF of several."""
+def add_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
+    """For generated data: leaves a file that is already there."""
+    if not path.exists():
+        with replacing(path) as partial:
+            encode_video(partial, frames, fps)
+
+
+def encode_picture(kind: str, frames: Sequence[np.ndarray], fps: float = 1) -> bytes:
+    """A png of one frame, or a looping gif of several."""
     first, *rest = (Image.fromarray(rgb) for rgb in frames)
     data = io.BytesIO()
-    first.save(
-        data,
-        path.suffix[1:],
-        **({"append_images": rest, "save_all": True, "duration": 1000 / fps, "loop": 0} if rest else {}),
-    )
-    write_durably(path, data.getvalue())
+    moving = {"append_images": rest, "save_all": True, "duration": 1000 / fps, "loop": 0} if rest else {}
+    first.save(data, kind, **moving)
+    return data.getvalue()
 
 
 def jpeg_address(rgb: np.ndarray) -> str:

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import VideoError
 from tats.extract import fingerprint
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.extract.video.planes import Size
 from tats.store import Clip, QueryStore, Store
-from tats.store.layout import Location
 
 
 def scaled(size: Size, longest: int) -> Size:
@@ -27,10 +27,10 @@ def video_frames(
     store: Store | QueryStore, clip_id: str, numbers: Sequence[int], size: Size, root: Location | None = None
 ) -> list[np.ndarray] | None:
     """uint8 RGB, or None unless the very file that was extracted is at its old path or below `root`."""
-    known = [store.fact(clip_id, f"source_{name}") for name in ("bytes", "mtime_ns", "sha256")]
+    known = [store.fact(clip_id, f"source_{name}") for name in ("bytes", "stamp", "sha256")]
     for path in (*moved_videos([clip_id], root), store.fact(clip_id, "path")):
         with suppress(VideoError, OSError):
-            if fingerprint.is_unchanged(path, fingerprint.size_and_time(path), *known):
+            if fingerprint.is_unchanged(path, *known):
                 wanted, frames = set(numbers), {}
                 for number, frame in enumerate(open_video(path).frames()):
                     if number in wanted:

@@ -33,6 +33,7 @@ def label_clips(
         threshold = max(_LEAST_MATCH, _MATCH_PER_UNRELATED * float(unrelated))
     similarity, nearest = across[0].max(dim=1)
     matches = (similarity - unrelated) / (among[0].diagonal().mean() - unrelated).clamp_min(1e-6)
+    matches = matches.clamp(-1, 1)  # Where all the examples are nearly alike, the scale is tiny.
     predictions = []
     for row, example, match in zip(scores.tolist(), nearest.tolist(), matches.tolist(), strict=True):
         ranked = dict(sorted(zip(classes, row, strict=True), key=lambda entry: -entry[1]))

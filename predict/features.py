@@ -1,23 +1,19 @@
 """Gets the features of examples and new videos, as a run or the user wants them."""
 
-import hashlib
 import math
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tats.errors import TatsError, require_range, some
-from tats.extract import Report
+from tats.durable import Location
+from tats.errors import TatsError, require_range
 from tats.extract.settings import settings_of
 from tats.extract.windows import frame_seconds
 from tats.progress import note
-from tats.sources import ClipSource, Source, read_source
+from tats.sources import ClipSource, read_source
 from tats.sources.clips import printable, window_id
 from tats.store import FeatureSet
-from tats.store.layout import Location
-from tats.user_cache import cache_folder
 
 MOST_WINDOWS = 50_000
 MOST_OVERLAPPING = 32
@@ -36,34 +32,8 @@ def extraction_options(
     return trained | {name: value for name, value in (("backbone", backbone), ("tracker", tracker)) if value}
 
 
-def cached_examples(
-    examples: Location, kind: str, extract_into: Callable[[Source, Path], Report], *, progress: bool
-) -> tuple[Report, list[ClipSource]]:
-    """Extracts the examples into a store that outlives the call, and lists those that could be read."""
-    source = read_source(examples)
-    if unlabelled := [clip.id for clip in source.clips if clip.label is None]:
-        raise TatsError(
-            f"{examples} has examples with no class: {some(unlabelled)}. Put each in a folder named for its action."
-        )
-    labels = {clip.label for clip in source.clips}
-    if len(labels) < 2:
-        raise TatsError(f"{examples} has only the class {some(labels)}. Add a folder of examples for another action.")
-    folder = cache_folder() / kind / hashlib.sha256(source.name.encode()).hexdigest()[:16]
-    report = extract_into(replace(source, notes=()), folder)
-    failed = {failure["id"]: failure["error"] for failure in report.failed}
-    for clip_id, error in failed.items():
-        note(f"The example {clip_id} is left out: {error}.", show=progress)
-    usable = [clip for clip in source.clips if clip.id not in failed]
-    if lost := labels - {clip.label for clip in usable}:
-        first = min(clip.id for clip in source.clips if clip.label in lost)
-        raise TatsError(
-            f"No example of {some(sorted(map(str, lost)))} can be read ({first}: {failed[first]}). Replace it."
-        )
-    return report, usable
-
-
 def clips_of(
-    video: Location, window_seconds: float | None, stride_seconds: float | None
+    video: Location, window_seconds: float | None, stride_seconds: float | None, *, progress: bool = False
 ) -> list[tuple[str, ClipSource]]:
     """(the video as the user named it, a clip) for each window of a video, or of each video in a folder."""
     path = os.path.abspath(video)
@@ -71,7 +41,9 @@ def clips_of(
         raise TatsError(f"{video} does not exist. Check the path.")
     named = [(os.fspath(video), path)]
     if os.path.isdir(path):
-        found = read_source(Path(path)).clips
+        source = read_source(Path(path))
+        note("\n".join(source.notes), show=progress and bool(source.notes))
+        found = source.clips
         named = [(os.fspath(video) if clip.path == path else os.path.join(video, clip.id), clip.path) for clip in found]
     return [
         (

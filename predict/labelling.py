@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.extract import extract
 from tats.extract.choice import clip_stages
@@ -19,13 +20,11 @@ from tats.extract.memory import as_clip, extract_in_memory
 from tats.extract.settings import split_options
 from tats.extract.stage import Extracted
 from tats.hardware import pick_device
-from tats.predict.features import cached_examples, check_windows, clips_of, extraction_options
+from tats.predict.examples import cached_examples
+from tats.predict.features import check_windows, clips_of, extraction_options
 from tats.predict.prediction import Prediction
 from tats.sources.clips import printable
 from tats.store import open_store
-from tats.store.layout import Location
-
-_EMBEDDED_AT_ONCE = 8
 
 
 def predict(
@@ -50,7 +49,7 @@ def predict(
     check_windows(window, stride)
     require_range("--none-below", none_below or 0, -1, 1)
     named = [videos] if isinstance(videos, str | os.PathLike) else videos
-    clips = [entry for video in named for entry in clips_of(video, window, stride)]
+    clips = [entry for video in named for entry in clips_of(video, window, stride, progress=progress)]
     if not clips:
         raise TatsError("No videos to label. Name at least one.")
     pair, model = None, None
@@ -63,7 +62,7 @@ def predict(
         "tracker_dir": tracker_dir,
         "device": device,
     }
-    extract_examples = partial(extract, prune=True, progress=progress, **options)
+    extract_examples = partial(extract, prune=True, overwrite=True, progress=progress, **options)
     report, usable = cached_examples(examples, "examples", extract_examples, progress=progress)
     known = open_store(report.store, report.features)
     if run and pair:
@@ -76,11 +75,11 @@ def predict(
         first = next(results)  # Decoding is under way before anything else loads.
         from tats.predict.comparing import label_clips
         from tats.train.run import untrained_model
-        from tats.train.scoring import embed_clips, embed_in_memory
+        from tats.train.scoring import clips_at_once, embed_clips, embed_in_memory
 
         where, ids, embeddings = pick_device(device), [], []
         model = (model or untrained_model(known.tokens)).to(where)
-        for some in _batches(chain([first], results)):
+        for some in _batches(chain([first], results), clips_at_once(where)):
             by_id |= {one.wanted.source.id: Prediction("", error=printable(one.error)) for one in some if one.error}
             if made := [as_clip(one, stages) for one in some if not one.error]:
                 ids += [clip.id for clip in made]
@@ -94,6 +93,6 @@ def predict(
     return [replace(by_id[clip.id], video=name, start=clip.start_seconds, end=clip.end_seconds) for name, clip in clips]
 
 
-def _batches(results: Iterator[Extracted]) -> Iterator[list[Extracted]]:
-    while batch := list(islice(results, _EMBEDDED_AT_ONCE)):
+def _batches(results: Iterator[Extracted], size: int) -> Iterator[list[Extracted]]:
+    while batch := list(islice(results, size)):
         yield batch

@@ -1,21 +1,22 @@
-"""Turns what the user names into a list of clips. Reads no video."""
+"""Turns what the user names into a list of clips. Decodes no video."""
 
 import os
 from pathlib import Path
 
+from tats.durable import Location
 from tats.errors import TatsError, suggestion
 from tats.sources.benchmarks import BENCHMARKS, read_benchmark
 from tats.sources.clips import ClipSource, Source, printable
 from tats.sources.detection_sets import DETECTION_SETS, read_detection_set
-from tats.sources.folder import is_video_name, read_folder
+from tats.sources.folder import read_folder
+from tats.sources.formats import is_recording, is_video_name
 from tats.sources.listing import read_list
-from tats.store.layout import Location
 
 __all__ = ["ClipSource", "Source", "read_source"]
 
 
 def read_source(source: Location, root: Location | None = None, lists: Location | None = None) -> Source:
-    """`source` is a folder, a CSV list, one video, or a benchmark whose videos are below `root`."""
+    """`source` is a folder, a list, one video, or a benchmark whose videos are below `root`."""
     path = Path(source)
     if source in BENCHMARKS and (root or not path.exists()):
         return read_benchmark(str(source), Path(root or f"data/{source}"), Path(lists) if lists else None)
@@ -31,7 +32,7 @@ def read_source(source: Location, root: Location | None = None, lists: Location 
             f"{source} does not exist. Name a folder of videos, a CSV list or a benchmark "
             f"({', '.join(names)}).{suggestion(str(source), names)}"
         )
-    if is_video_name(path.name):
+    if is_recording(str(path)):
         video = os.path.abspath(path)
         return Source(printable(video), (ClipSource(printable(path.name), video),))
     return read_list(path, Path(root) if root else None)

@@ -25,6 +25,8 @@ class Benchmark:
     """The published train, val and test counts."""
     paper_episodes: int
     """The official schedule: 50 epochs."""
+    fps: float = 30
+    """At which its videos were cut into frames."""
 
     @property
     def classes(self) -> dict[str, list[str]]:
@@ -39,10 +41,10 @@ class Benchmark:
 BENCHMARKS = {
     benchmark.name: benchmark
     for benchmark in (
-        Benchmark("ssv2_full", "ssv2", (67_013, 1_926, 2_857), 100_000),
-        Benchmark("ssv2_small", "ssv2", (6_400, 1_200, 2_400), 20_000),
+        Benchmark("ssv2_full", "ssv2", (67_013, 1_926, 2_857), 100_000, fps=12),
+        Benchmark("ssv2_small", "ssv2", (6_400, 1_200, 2_400), 20_000, fps=12),
         Benchmark("kinetics", "kinetics", (6_400, 1_200, 2_400), 5_000),
-        Benchmark("ucf101", "ucf101", (9_154, 1_421, 2_745), 5_000),
+        Benchmark("ucf101", "ucf101", (9_154, 1_421, 2_745), 5_000, fps=25),
         Benchmark("hmdb51", "hmdb51", (4_280, 1_194, 1_292), 10_000),
         Benchmark("finegym", "finegym", None, 10_000),
     )
@@ -72,7 +74,9 @@ def read_benchmark(name: str, root: Path, lists: Path | None = None) -> Source:
         matches = layouts.ssv2(folder.clips, labelled or read_split_lists(name, classes, lists))
 
     split_of = {label: split for split in SPLITS for label in classes[split]}
-    clips = tuple(replace(clip, label=label, split=split_of[label]) for label, clip in matches if clip)
+    clips = tuple(
+        replace(clip, label=label, split=split_of[label], fps=benchmark.fps) for label, clip in matches if clip
+    )
     if not clips:
         raise TatsError(f"{root} has none of {name}'s videos. docs/benchmarks.md shows the layouts; check --root.")
     missing = Counter(label for label, clip in matches if clip is None)

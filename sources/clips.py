@@ -1,7 +1,10 @@
 """What a source lists: clips, each a video or a time window of one."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from tats.errors import some
+from tats.names import name_key, usual_spellings
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
@@ -17,6 +20,8 @@ class ClipSource:
     group: str | None = None
     start_seconds: float | None = None
     end_seconds: float | None = None
+    fps: float | None = None
+    """Of frames that have no clock of their own."""
     window_of: str | None = None
     """The id of the long clip that detection cut this one from."""
 
@@ -33,10 +38,21 @@ class Source:
     benchmark: str | None = None
     notes: tuple[str, ...] = ()
     """What the user should know before extraction starts."""
+    lost_classes: tuple[str, ...] = ()
+    """Where a class folder would be: broken links, and folders with no video but files of an unknown kind."""
+
+
+def spelt_alike(source: Source) -> Source:
+    """With one spelling of each label."""
+    usual = usual_spellings(clip.label for clip in source.clips)
+    if not (changes := [f"{name!r} as {spelling!r}" for name, spelling in usual.items() if name != spelling]):
+        return source
+    clips = tuple(replace(clip, label=usual.get(clip.label or "")) for clip in source.clips)
+    return replace(source, clips=clips, notes=(*source.notes, f"Reading the class {some(changes)}."))
 
 
 def split_name(text: str) -> str | None:
-    name = _SPLIT_SPELLINGS.get(text.casefold(), text.casefold())
+    name = _SPLIT_SPELLINGS.get(name_key(text), name_key(text))
     return name if name in SPLITS else None
 
 

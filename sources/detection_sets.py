@@ -1,5 +1,6 @@
 """JHMDB and UCF101-24, in the layouts that they are passed around in."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tats.errors import TatsError, some
@@ -13,6 +14,7 @@ DETECTION_SETS = {
         HorseRiding IceDancing LongJump PoleVault RopeClimbing SalsaSpin SkateBoarding Skiing Skijet SoccerJuggling
         Surfing TennisSwing TrampolineJumping VolleyballSpiking WalkingWithDog""",
 }
+_FPS = {"jhmdb": 30, "ucf101_24": 25}
 # Frames come before videos: they are what was annotated. Folders of optical flow lie beside them, and are no clips.
 _FOLDERS = (".", "Frames", "rgb-images", "Rename_Images", "ReCompress_Videos", "UCF-101", "videos", "data")
 
@@ -27,7 +29,7 @@ def read_detection_set(name: str, root: Path) -> Source:
             f"{', '.join(_FOLDERS[1:])}. Check --root (DATA_ROOT)."
         )
     folder = read_folder(top)
-    clips = tuple(clip for clip in folder.clips if clip.label in classes)
+    clips = tuple(replace(clip, fps=_FPS[name]) for clip in folder.clips if clip.label in classes)
     notes = [f"{name}: found {len(clips)} videos; {len(folder.clips) - len(clips)} of other classes are left out."]
     if absent := sorted(set(classes) - {clip.label for clip in clips}):
         notes.append(f"  No videos of {some(absent, 30)}")

@@ -8,22 +8,30 @@ from pathlib import Path
 
 from tats.errors import TatsError
 from tats.sources.clips import SPLITS, ClipSource
+from tats.sources.formats import is_video_name
+from tats.sources.origins import source_video
 
 Classes = Mapping[str, list[str]]
 Listed = Sequence[tuple[str, str]]
 """(label, the video's name in the benchmark's list)."""
 Matches = list[tuple[str, ClipSource | None]]
 """(label, the file), with None for a video that is missing."""
-_UCF_NAME = re.compile(r"v_([A-Za-z]+)_(g\d\d)_c\d\d")
+_GYM_LISTS = ("gym99_*element*.txt", "gym99_*_org.txt")
+"""As FineGym and as MMAction2 name them."""
+_UCF_NAME = re.compile(r"v_([A-Za-z]+)_g\d\d_c\d\d")
 
 
 def stem(clip: ClipSource) -> str:
     return clip.id.rpartition("/")[2].partition(".")[0]
 
 
+def _rank(clip: ClipSource, original: str) -> tuple[bool, bool, str]:
+    return not clip.id.lower().endswith(original), not is_video_name(clip.id), clip.id
+
+
 def _match(clips: Sequence[ClipSource], listed: Listed, key: Callable[[str], str]) -> Matches:
-    """Of several files for one video, a repaired one wins, then the original .webm, then the first."""
-    ranked = sorted(clips, key=lambda clip: ("replacement" not in clip.id, not clip.id.endswith(".webm"), clip.id))
+    """Of several files for one video, a repaired one wins, then the original .webm, then any video over its frames."""
+    ranked = sorted(clips, key=lambda clip: ("replacement" not in clip.id, *_rank(clip, ".webm")))
     found = {key(stem(clip)): clip for clip in reversed(ranked)}
     return [(label, found.get(key(name))) for label, name in listed]
 
@@ -61,32 +69,27 @@ def ssv2_labels(root: Path, classes: Classes) -> Listed | None:
     return listed
 
 
-def footage_of(video: str) -> str | None:
-    """What UCF101 and HMDB51 clips that were cut from one video share, from class/name."""
-    label, _, name = video.rpartition("/")
-    ucf = _UCF_NAME.match(name)
-    return f"{label}_{ucf[2]}" if ucf else name.rpartition(f"_{label}_")[0] or None
-
-
 def by_class_folder(clips: Sequence[ClipSource], classes: Classes) -> Matches:
     """UCF101 and HMDB51. The folder names the class: UCF101 spells one differently in its file names."""
     labels = {label.casefold(): label for split in SPLITS for label in classes[split]}
     found: dict[tuple[str, str], ClipSource] = {}
-    for clip in sorted(clips, key=lambda clip: not clip.id.lower().endswith(".avi")):
+    for clip in sorted(clips, key=lambda clip: _rank(clip, ".avi")):
         *folders, name = clip.id.split("/")
         ucf = _UCF_NAME.match(name)
         candidates = [*folders[-1:], *([ucf[1]] if ucf else [])]
         if label := next((labels[text.casefold()] for text in candidates if text.casefold() in labels), None):
-            group = footage_of(f"{label}/{name}")
+            group = source_video(label, name)
             found.setdefault((label, re.sub(r"\.\w{3,4}$", "", name)), replace(clip, group=group))
     return [(label, clip) for (label, _), clip in found.items()]
 
 
 def finegym(clips: Sequence[ClipSource], lists: Path) -> Matches:
     """Gym99's element lists, with lines of `clip label`, name the clips that the user has cut."""
-    files = sorted({*lists.glob("gym99_*element*.txt"), *lists.glob("*/gym99_*element*.txt")})
+    files = sorted({file for name in _GYM_LISTS for folder in ("", "*/") for file in lists.glob(folder + name)})
     if not files:
-        raise TatsError(f"{lists} has no gym99_*element*.txt. Put FineGym's lists there, or name theirs with --lists.")
+        raise TatsError(
+            f"{lists} has no {' or '.join(_GYM_LISTS)}. Put FineGym's lists there, or name theirs with --lists."
+        )
     label_of = {}
     for file in files:
         for number, line in enumerate(file.read_text(encoding="utf-8-sig", errors="replace").splitlines(), 1):

@@ -7,9 +7,9 @@ import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
+from tats.durable import write_durably
 from tats.errors import TatsError
 from tats.sources.clips import SPLITS
-from tats.store.files import write_durably
 from tats.user_cache import cache_folder
 
 PUBLISHED_AT = (

@@ -1,38 +1,89 @@
-"""Reads the small tables that users write, as spreadsheets save them."""
+"""Reads the tables that users write, as spreadsheets save them."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from tats.errors import TatsError, suggestion
+from tats.errors import TatsError, some, suggestion
+from tats.names import name_key
 from tats.sources.clips import SPLITS, split_name
+from tats.sources.records import Sheet, sheets_of
 
 _HEADER_WITHIN_ROWS = 30
-_OTHER_NAMES = {"label": ("class",), "path": ("file", "filename", "video")}
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_OTHER_NAMES = {
+    "label": ("class",),
+    "path": ("file", "filename", "filepath", "video", "videopath", "videofile"),
+    "tube": ("tubeid",),
+    "group": ("groupid",),
+}
+_NEARLY = ("s", "es", "name", "id", "number", "no")
+_NUMBER = re.compile(r"[+-]?(?:\d+([.,])?\d*|([.,])\d+)(?:[eE][+-]?\d\d?)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|count)\s*([:(][^/\\]*)?", re.IGNORECASE)
+_FIGURE = re.compile(r"([\d#][\d.,:%\s]*(\s\w+)?|#\S+|-)?")
 
 
-@dataclass(frozen=True)
+class Table:
+    """The rows below the header, read as they are asked for."""
+
+    def __init__(self, sheet: Sheet, header_line: int, as_written: list[str], columns: list[str]) -> None:
+        self.file, self._sheet, self._header_line, self._as_written = sheet.file, sheet, header_line, as_written
+        self.columns = columns
+        """Those that were asked for under that name; the others as written."""
+        self._mark_lines: dict[str, int] = {}
+        self._doubt: TatsError | None = None
+
+    def error(self, problem: str, line: int | None = None) -> TatsError:
+        return TatsError(f"{self.file}, line {line or self._header_line}: {problem}")
+
+    def __iter__(self) -> Iterator["Row"]:
+        width = len(self.columns)
+        for line, cells in self._sheet.records():
+            if line <= self._header_line or cells == self._as_written or _is_total(cells):  # Joined files repeat it.
+                continue
+            if self._sheet.separator and any(cells[width:]):
+                raise self.error(
+                    f"{len(cells)} values under {width} columns. Quote any that holds the separator.", line
+                )
+            yield Row(self, line, dict(zip(self.columns, cells, strict=False)))
+
+    def check_mark(self, mark: str, text: str, column: str, line: int) -> None:
+        """1,250 is a decimal where semicolons separate, and 1.250 everywhere, unless the table uses both marks."""
+        self._mark_lines.setdefault(mark, line)
+        if _THOUSANDS.fullmatch(text):
+            decimal = f"{float(text.replace(',', '.')):.4f}".replace(".", mark)
+            doubt = f"the {column} {text!r} could be {text.replace(mark, '')} or {text.replace(',', '.')}."
+            if mark == "," and self._sheet.separator != ";":
+                raise self.error(f"{doubt} Write it so.", line)
+            self._doubt = self._doubt or self.error(
+                f"{doubt} Use one decimal mark throughout, or write {decimal}.", line
+            )
+        if self._doubt and len(self._mark_lines) > 1:
+            raise self._doubt
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
-    file: Path
+    table: Table
     line: int
     cells: Mapping[str, str]
 
     def error(self, problem: str) -> TatsError:
-        return TatsError(f"{self.file}, line {self.line}: {problem}")
+        return self.table.error(problem, self.line)
 
     def text(self, column: str) -> str | None:
-        return self.cells.get(column) or None
+        text = self.cells.get(column)
+        if text and text[0] == "#" and _SPREADSHEET_ERROR.fullmatch(text):
+            raise self.error(f"the {column} is {text}, a formula with no result. Mend it in a spreadsheet, and save.")
+        return text or None
 
     def required(self, column: str) -> str:
-        if not self.cells.get(column):
+        if not (text := self.text(column)):
             raise self.error(f"the {column} is empty. Fill it in or delete the row.")
-        return self.cells[column]
+        return text
 
     def split(self) -> str | None:
         text = self.text("split")
@@ -40,87 +91,56 @@ class Row:
             raise self.error(f"the split is {text!r}; use train, val or test.{suggestion(text.lower(), SPLITS)}")
         return split_name(text) if text else None
 
-    def number(self, column: str) -> float:
-        """Accepts a decimal comma."""
-        return self._parsed(column, self.required(column), "a number")
-
-    def seconds(self, column: str) -> float | None:
-        """Accepts 75.5, 75,5, 1:15.5 and 0:01:15.5."""
-        text = self.text(column)
-        if text is None:
-            return None
-        wanted = "seconds, such as 12.5, or h:mm:ss"
-        if text.startswith("-") or text.count(":") > 2:
-            raise self.error(f"the {column} is {text!r}; give {wanted}.")
-        parts = reversed(text.split(":"))
-        return sum(self._parsed(column, part, wanted) * 60.0**power for power, part in enumerate(parts))
-
-    def _parsed(self, column: str, text: str, wanted: str) -> float:
-        if not _NUMBER.fullmatch(text):
+    def number(self, column: str, part: str | None = None, wanted: str = "a number") -> float:
+        """The cell, or a `part` of it. Accepts a decimal comma."""
+        text = self.required(column) if part is None else part
+        if not (match := _NUMBER.fullmatch(text)):
             raise self.error(f"the {column} is {self.cells[column]!r}; give {wanted}.")
-        if "," in text and text == self.cells[column] and _THOUSANDS.fullmatch(text):
-            raise self.error(
-                f"the {column} {text!r} could be {text.replace(',', '')} or {text.replace(',', '.')}. Write it so."
-            )
+        if (mark := match[1] or match[2]) and ":" not in self.cells[column]:
+            self.table.check_mark(mark, text, column, self.line)
         return float(text.replace(",", "."))
 
 
-def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """The rows below the header, which may follow a title and use any of , ; | or tab."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except FileNotFoundError as error:
-        raise TatsError(f"{file} does not exist. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise TatsError(f"{file} is not UTF-8 text. If it is a list, save it as CSV UTF-8.") from error
-    for delimiter in sorted(",;\t|", key=text[:10_000].count, reverse=True):
-        records = _records(file, text, delimiter)
-        for line, cells in islice(records, _HEADER_WITHIN_ROWS):
-            header = _column_names(cells, [*required, *optional])
-            if set(header).issuperset(required):
-                _check_header(Row(file, line, {}), header, [*required, *optional])
-                return list(_rows(file, header, cells, records))
-    raise TatsError(
-        f"{file} has no header row with {', '.join(required)}. "
-        f"Start it with the line: {','.join([*required, *optional])}"
-    )
+def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """A CSV file with any of , ; | or tab, or the sheet of a workbook that has the header. A title may come first."""
+    known, found = [*required, *optional], {}
+    for sheet in sheets_of(file):
+        for line, cells in islice(sheet.records(), _HEADER_WITHIN_ROWS):
+            if set(columns := _column_names(cells, known)).issuperset(required):
+                found[sheet.name] = Table(sheet, line, cells, columns)
+                break
+        if found and sheet.separator:
+            break
+    if not found:
+        raise TatsError(
+            f"{file} has no header row with {', '.join(required)}. Start it with the line: {','.join(known)}"
+        )
+    if len(found) > 1:
+        raise TatsError(f"{file} has such a table on several sheets: {some(found)}. Hide or delete all but one.")
+    (table,) = found.values()
+    _check_header(table, known)
+    return table
 
 
-def _records(file: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    line = 0
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            if reader.line_num - line > 1 and any(cell.count(delimiter) and "\n" in cell for cell in record):
-                raise TatsError(f"{file}, line {line + 1}: a value runs on into the next rows. Check its quotes.")
-            line = reader.line_num
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise TatsError(f"{file}, line {reader.line_num}: {error}. Check its quotes.") from error
+def _squashed(cell: str) -> str:
+    return re.sub(r"[\W_]", "", name_key(cell))
 
 
 def _column_names(cells: Sequence[str], known: Sequence[str]) -> list[str]:
-    names = [re.sub(r"[ _]*(\((s|sec|seconds)\)|_s|seconds|time)$", "", cell.casefold()) for cell in cells]
+    names = [_squashed(cell) for cell in cells]
     meant = {other: name for name in known if name not in names for other in _OTHER_NAMES.get(name, ())}
-    return [meant.get(name, name) for name in names]
+    return [name if name in known else meant.get(name, cell) for name, cell in zip(names, cells, strict=True)]
 
 
-def _check_header(row: Row, header: Sequence[str], known: Sequence[str]) -> None:
+def _check_header(table: Table, known: Sequence[str]) -> None:
     for name in known:
-        if header.count(name) > 1:
-            raise row.error(f"two columns mean {name!r}. Rename or delete one.")
-        if name not in header and (near := [cell for cell in header if cell in (f"{name}s", f"{name}_name")]):
-            raise row.error(f"the column {near[0]!r} would be ignored. Call it {name!r}.")
+        if table.columns.count(name) > 1:
+            raise table.error(f"two columns mean {name!r}. Rename or delete one.")
+        nearly = {other + ending for other in (name, *_OTHER_NAMES.get(name, ())) for ending in _NEARLY}
+        if name not in table.columns and (near := [cell for cell in table.columns if _squashed(cell) in nearly]):
+            raise table.error(f"the column {near[0]!r} would be ignored. Call it {name!r}.")
 
 
-def _rows(
-    file: Path, header: Sequence[str], as_written: Sequence[str], records: Iterator[tuple[int, list[str]]]
-) -> Iterator[Row]:
-    for line, cells in records:
-        row = Row(file, line, dict(zip(header, cells, strict=False)))
-        if any(cells[len(header) :]):
-            raise row.error(f"{len(cells)} values under {len(header)} columns. Quote any that holds the separator.")
-        if cells != as_written:  # Joined files repeat the header.
-            yield row
+def _is_total(cells: Sequence[str]) -> bool:
+    filled = filter(None, cells)
+    return bool(_TOTAL.fullmatch(next(filled))) and all(map(_FIGURE.fullmatch, filled))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tats.errors import TatsError, some
+from tats.names import Names
 from tats.stad.truth import Truth
 from tats.stad.tubes import Tube, to_fractions, to_pixels, video_name
 from tats.store import Queries, QueryStore
@@ -36,14 +37,15 @@ class Annotated:
         self.store, self.truth = store, truth
         self.clip_of: dict[str, str] = {}
         """The store's id for each of `videos` that it holds."""
-        for clip_id in store.ids:
-            name = clip_id if clip_id in videos else video_name(clip_id)
-            if name in videos and self.clip_of.setdefault(name, clip_id) != clip_id:
+        names = Names(truth.videos)
+        name_of = {clip_id: names.find(clip_id) or names.find(video_name(clip_id)) for clip_id in store.ids}
+        for clip_id, name in name_of.items():
+            if name and name in videos and self.clip_of.setdefault(name, clip_id) != clip_id:
                 raise TatsError(
                     f"{store.files.location} holds {self.clip_of[name]} and {clip_id}, and the annotations of "
                     f"{name} could be for either. Remove one, and extract again with --prune."
                 )
-        if not self.clip_of and any(video_name(clip_id) in truth.videos for clip_id in store.ids):
+        if not self.clip_of and any(name_of.values()):
             wanted = "training" if videos is truth.train_videos else "test"
             raise TatsError(
                 f"{store.files.location} has queries for none of this split's {len(videos)} {wanted} videos. "

@@ -12,11 +12,13 @@ from tats.extract.checkpoint import ModelFolder, find_model
 from tats.extract.sampling import Span
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size
-from tats.store.layout import FeatureSet
+from tats.store.layout import FeatureSet, code_version
 
 if TYPE_CHECKING:
     import torch
 
+VERSION = 1
+"""Raise it with a change that moves queries, boxes or their matching by more than their rounding."""
 DETECTORS = ("detr-resnet-50", "detr-resnet-101")
 EARLY_SHIFTS = ("none", "backbone", "encoder-input", "encoder", "encoder-output")
 SHIFT_FRACTIONS = {"1/8": 0.125, "1/4": 0.25}
@@ -88,8 +90,9 @@ class QueryStage(Stage):
             **{name: asked[name] for name in names},
             "precision": self.precision,
             **({} if self.decoder == "pyav" else {"decoder": self.decoder}),
+            **code_version("detector_version", VERSION),
         }
-        origin = {"detector": self.detector.name, "revision": self.detector.revision}
+        origin = {"detector": self.detector.name, "revision": self.detector.revision, "detector_version": VERSION}
         kinds = ("encoder", "queries") if self.settings.keep_encoder else ("queries",)
         return tuple(FeatureSet(kind, settings, origin) for kind in kinds)
 

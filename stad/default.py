@@ -11,7 +11,7 @@ from torch import nn
 
 from tats.errors import TatsError
 from tats.progress import progress_bar
-from tats.sources.layouts import footage_of
+from tats.sources.origins import source_video
 from tats.stad.actors import Actor, box_overlap, find_actors
 from tats.stad.annotated import Annotated, Targets
 from tats.stad.classifier import MOMENTS, Classifier, Lessons
@@ -119,7 +119,10 @@ class DefaultDetector(nn.Module):
         self.describer.fit(
             found[one.matches.argmax()] for found, one in zip(tubes(_CALIBRATION_WINDOWS), seen, strict=False)
         )
-        footage = [data.store.fact(name, "group") or footage_of(video) or video for video, name in windows]
+        footage = [
+            data.store.fact(name, "group") or source_video(video.rpartition("/")[0], video) or data.content(video)
+            for video, name in windows
+        ]
         lessons = []
         with progress_bar(len(windows), "Describing", "clip", show=schedule.progress) as bar:
             for found, one, group in zip(

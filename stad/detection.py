@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.extract.choice import clip_stages
 from tats.extract.job import Report, run_job
@@ -17,10 +18,12 @@ from tats.extract.settings import Execution, Settings, split_options
 from tats.extract.stage import Extracted, Stage, feature_sets_of
 from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
-from tats.predict.features import cached_examples, clips_of, extraction_options
+from tats.outputs import claim_output
+from tats.predict.examples import cached_examples
+from tats.predict.features import clips_of, extraction_options
 from tats.sources import Source, read_source
 from tats.sources.clips import printable
-from tats.stad.box_table import write_tubes
+from tats.stad.box_table import tubes_as_csv
 from tats.stad.cache import QueryStage
 from tats.stad.default import DefaultDetector
 from tats.stad.extraction import query_stage
@@ -31,8 +34,6 @@ from tats.stad.run import Detector, DetectorSettings, load_detector, read_detect
 from tats.stad.trimming import Trim
 from tats.stad.tubes import Tube
 from tats.store import Queries, QueryStore, Store, layout
-from tats.store.files import check_output, write_durably
-from tats.store.layout import Location
 from tats.store.queries import encoder_output
 from tats.train.run import require_held
 
@@ -67,6 +68,7 @@ def detect(
     *,
     output: Location | None = None,
     render: Location | None = None,
+    overwrite: bool = False,
     min_score: float = 0.1,
     device: str = "auto",
     progress: bool = False,
@@ -81,14 +83,14 @@ def detect(
         raise TatsError("Say what to look for: --examples DIR with clips of each action, or --run DIR.")
     require_range("--min-score", min_score, 0, 1)
     named = [videos] if isinstance(videos, str | os.PathLike) else videos
-    clips = {clip.id: (name, clip) for video in named for name, clip in clips_of(video, None, None)}
+    clips = {clip.id: (name, clip) for video in named for name, clip in clips_of(video, None, None, progress=progress)}
     if not clips or (render and len(clips) > 1):
         raise TatsError(f"There are {len(clips)} videos. Name at least one, and with --render exactly one.")
     inputs = [clip.path for _, clip in clips.values()]
     if examples:
         inputs += [os.fspath(examples), *(clip.path for clip in read_source(examples).clips)]
-    check_output("--output", output, (".csv", ".json"), inputs)
-    check_output("--render", render, (".mp4",), inputs)
+    table = claim_output("--output", output, (".csv", ".json"), overwrite=overwrite, inputs=inputs) if output else None
+    film = claim_output("--render", render, (".mp4",), overwrite=overwrite, inputs=inputs) if render else None
     settings = read_detector_settings(Path(run)) if run else None
     model = load_detector(Path(run), settings, pick_device(device)) if run and settings else None
     if examples and settings and not settings.pair:
@@ -102,7 +104,13 @@ def detect(
         require_held(needed, feature_sets_of(stages), "these options give", Path(run))
 
     def extract(source: Source, folder: Path) -> Report:
-        how: dict[str, Any] = {"tokens": tokens, "windows_only": True, "prune": True, "progress": progress}
+        how: dict[str, Any] = {
+            "tokens": tokens,
+            "windows_only": True,
+            "prune": True,
+            "overwrite": True,
+            "progress": progress,
+        }
         return run_job(source, folder, engine, execution, window_stages=[stage], **how)
 
     finder: Finder | None = model
@@ -128,13 +136,11 @@ def detect(
         failed=failed,
         written=[os.fspath(file) for file in (output, render) if file and any_read],
     )
-    if output and any_read:
-        if Path(output).suffix.lower() == ".csv":
-            write_tubes(Path(output), tubes)
-        else:
-            write_durably(Path(output), json.dumps(asdict(result)).encode())
-    if render and any_read:
-        render_tubes(Path(render), inputs[0], tubes)
+    if table and any_read:
+        table.write(tubes_as_csv(tubes) if table.suffix == ".csv" else json.dumps(asdict(result)).encode())
+    if film and any_read:
+        with film.writing() as file:
+            render_tubes(file, inputs[0], tubes)
     return result
 
 

@@ -2,23 +2,24 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.hardware import pick_device
+from tats.names import Names
+from tats.outputs import claim_output
 from tats.progress import progress_bar
 from tats.stad.annotated import Annotated
-from tats.stad.box_table import write_tubes
+from tats.stad.box_table import tubes_as_csv
 from tats.stad.finding import detect_cached
 from tats.stad.run import load_detector, open_caches, read_detector_settings, with_tokens
 from tats.stad.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.training import CONTENT_DIGITS, default_run
-from tats.stad.truth import find_truth, read_truth
+from tats.stad.truth import Split, find_truth, read_truth
 from tats.stad.tubes import Tube
-from tats.store.files import check_output
-from tats.store.layout import Location
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Tested:
     tubes: list[Tube]
     data: Annotated
     truth: Path
-    split: int
+    split: Split
 
 
 def evaluate_detector(store: Location | None = None, run: Location | None = None, **options: Any) -> DetectorScores:
@@ -51,9 +52,10 @@ def examine_detector(
     *,
     truth: Location | None = None,
     root: Location | None = None,
-    split: int | None = None,
+    split: Split | None = None,
     features: Sequence[str] = (),
     output: Location | None = None,
+    overwrite: bool = False,
     device: str = "auto",
     progress: bool = False,
 ) -> Tested:
@@ -62,10 +64,11 @@ def examine_detector(
     settings = read_detector_settings(run)
     truth = find_truth(truth, root) if truth or root else Path(settings.truth)
     split = settings.split if split is None else split
-    check_output("--output", output, (".csv",), [truth])
+    table = claim_output("--output", output, (".csv",), overwrite=overwrite, inputs=[truth]) if output else None
     known = read_truth(truth, split)
     require_test_boxes(known, truth, split)
-    if not set(settings.labels) & set(known.labels):
+    names = Names(known.labels)
+    if not any(map(names.find, settings.labels)):
         raise TatsError(f"The run in {run} knows {some(settings.labels)}, and {truth} has none of these classes.")
     queries, clips = open_caches(store, run, settings, features)
     data, trained_on = Annotated(with_tokens(queries, clips), known, known.test_videos), set(settings.contents)
@@ -80,12 +83,14 @@ def examine_detector(
     with progress_bar(len(data.clip_of), "Detecting", "video", show=progress) as bar:
         for video, clip_id in data.clip_of.items():
             for found, kept in zip(detect_cached(model, queries, clips, clip_id), (tubes, boxes), strict=True):
-                kept += [data.as_annotated(video, tube) for tube in found]
+                kept += [
+                    data.as_annotated(video, replace(one, label=names.find(one.label) or one.label)) for one in found
+                ]
             bar.update()
     seconds = round(time.perf_counter() - started, 2)
     scores = DetectorScores(
         **vars(score_tubes(tubes, known, boxes)), **vars(data.coverage), run=str(run), seconds=seconds
     )
-    if output:
-        write_tubes(Path(output), tubes)
+    if table:
+        table.write(tubes_as_csv(tubes))
     return Tested(scores, tubes, data, truth, split)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tats.durable import Location
 from tats.extract.job import Report, run_job
 from tats.extract.settings import settings_of, split_options
 from tats.extract.trackers.stage import BUILT_IN
@@ -11,7 +12,6 @@ from tats.sources import Source
 from tats.stad.cache import QuerySettings, QueryStage, find_detector
 from tats.store import layout
 from tats.store.files import Files
-from tats.store.layout import Location
 
 _TOKEN_OPTIONS = {"backbone", "tracker", "tracker_dir", "frames", "grid", "image_size"}
 _SEGMENT_WINDOWS = 16
@@ -25,6 +25,7 @@ def extract_queries(
     root: Location | None = None,
     lists: Location | None = None,
     prune: bool = False,
+    overwrite: bool = False,
     progress: bool = False,
     **options: Any,
 ) -> Report:
@@ -48,6 +49,7 @@ def extract_queries(
         root=root,
         lists=lists,
         prune=prune,
+        overwrite=overwrite,
         progress=progress,
     )
 

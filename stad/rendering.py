@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.extract.video.decoding import open_video
-from tats.extract.video.frame import FRAME_FOLDER_FPS
+from tats.extract.video.frame import ASSUMED_FPS
+from tats.extract.video.opening import open_video
 from tats.pictures.drawing import PALETTE, with_boxes
-from tats.pictures.files import write_video
+from tats.pictures.files import encode_video
 from tats.stad.tubes import Tube
 
 
@@ -26,4 +26,4 @@ def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:
         for number, frame in enumerate(video.frames(), 1):
             yield with_boxes(frame.rgb(), boxes[number])
 
-    write_video(file, frames(), (len(seconds) - 1) / seconds[-1] if seconds[-1] else FRAME_FOLDER_FPS)
+    encode_video(file, frames(), (len(seconds) - 1) / seconds[-1] if seconds[-1] else ASSUMED_FPS)

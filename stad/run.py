@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.extract.checkpoint import below
 from tats.stad.default import DefaultDetector
@@ -15,7 +16,6 @@ from tats.stad.detr import Decoder
 from tats.stad.paper import PaperDetector
 from tats.stad.settings import DetectorRecipe
 from tats.store import FeatureSet, QueryStore, Store, layout
-from tats.store.layout import Location
 from tats.train.model import TokenShape
 from tats.train.run import MODEL, load_tensors, read_record, require_held
 
@@ -109,13 +109,13 @@ def with_tokens(queries: QueryStore, clips: Store | None) -> QueryStore:
     """Counts a clip whose tokens failed as failed, and refuses where they were never extracted."""
     if clips is None:
         return queries
-    content = dict(zip(clips.ids, clips.column("source_sha256"), strict=True))
+    content = dict(zip(clips.ids, clips.column("footage"), strict=True))
     lacking = []
     for clip_id, names in list(queries.windows.items()):
         if errors := [clips.failed[name] for name in names if name in clips.failed]:
             queries.failed[clip_id] = errors[0]
             del queries.windows[clip_id]
-        elif any(content.get(name) != queries.fact(name, "source_sha256") for name in names):
+        elif any(content.get(name) != queries.fact(name, "footage") for name in names):
             lacking.append(clip_id)
     if lacking:
         raise TatsError(

@@ -1,15 +1,17 @@
 """Scores anyone's detections, as given, against a split's test videos."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
-from tats.stad.average_precision import average_precision, frame_candidates, video_candidates
-from tats.stad.box_table import read_tubes
-from tats.stad.truth import Truth, read_truth
+from tats.names import Names
+from tats.stad.average_precision import ClassRankings
+from tats.stad.box_table import BoxTable
+from tats.stad.key_frames import find_key_frames
+from tats.stad.truth import Split, Truth, read_truth
 from tats.stad.tubes import Tube, video_name
 
 _STRICT_THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
@@ -27,69 +29,83 @@ class Scores:
     """Detected in videos that are not for testing, and so left out."""
     classes_without_truth: list[str]
     """Left out of the means."""
+    key_frame_videos: int
+    """Annotated only every few frames, and scored on those."""
+    unscored_val_videos: int
 
 
-def score(detections: str | os.PathLike[str], truth: str | os.PathLike[str], split: int = 1) -> Scores:
-    """`detections` is a CSV with the columns video, frame, label, tube, score, x1, y1, x2, y2."""
+def score(detections: Location, truth: Location, split: Split = 1) -> Scores:
+    """`detections` is a table with the columns video, frame, label, tube, score, x1, y1, x2, y2."""
     known = read_truth(Path(truth), split)
-    tubes = [_named_as_in(known, tube, detections) for tube in read_tubes(Path(detections), scored=True)]
     require_test_boxes(known, truth, split)
-    return score_tubes(tubes, known)
+    return score_tubes(_named_as_in(known, Path(detections)), known)
 
 
-def require_test_boxes(truth: Truth, file: object, split: int) -> None:
+def require_test_boxes(truth: Truth, file: object, split: Split) -> None:
     if not any(tube.video in truth.test_videos for tube in truth.tubes):
         raise TatsError(f"{file} has no boxes in the test videos of split {split}. Check the file.")
 
 
-def score_tubes(detections: Sequence[Tube], truth: Truth, boxes: Sequence[Tube] | None = None) -> Scores:
+def score_tubes(detections: Iterable[Tube], truth: Truth, boxes: Iterable[Tube] | None = None) -> Scores:
     """`boxes` stand in for the tubes in frame-AP, where a detector's linking leaves some out."""
-    tested = [tube for tube in detections if tube.video in truth.test_videos]
-    per_class = {}
-    for label in truth.labels:
-        if real := [tube for tube in truth.tubes if tube.label == label and tube.video in truth.test_videos]:
-            per_class[label] = _class_scores(_of(label, tested), _of(label, boxes or tested), real)
-    keys = next(iter(per_class.values()))
+    keyed = find_key_frames({video: truth.by_video[video] for video in truth.test_videos})
+    real = [tube for tube in truth.tubes if tube.video in truth.test_videos]
+    real = [(tube.video in keyed and keyed[tube.video].sampled(tube)) or tube for tube in real]
+    by_label = {label: [tube for tube in real if tube.label == label] for label in truth.labels}
+    rankings = {label: ClassRankings(tubes) for label, tubes in by_label.items() if tubes}
+
+    def add_boxes(tube: Tube) -> None:
+        if scored := keyed[tube.video].own_boxes(tube) if tube.video in keyed else tube:
+            rankings[tube.label].add_boxes(scored)
+
+    detected, outside = set(), 0
+    for tube in detections:
+        if tube.video not in truth.test_videos:
+            outside += 1
+            continue
+        detected.add(tube.video)
+        if tube.label in rankings:
+            if scored := keyed[tube.video].sampled(tube) if tube.video in keyed else tube:
+                rankings[tube.label].add_tube(scored, tube.score)
+            if boxes is None:
+                add_boxes(tube)
+    for tube in boxes or ():
+        if tube.video in truth.test_videos and tube.label in rankings:
+            add_boxes(tube)
+    per_class = {label: _class_scores(ranked) for label, ranked in rankings.items()}
     return Scores(
-        means={key: fmean(scores[key] for scores in per_class.values()) for key in keys},
+        means={key: fmean(scores[key] for scores in per_class.values()) for key in next(iter(per_class.values()))},
         per_class=per_class,
         videos=len(truth.test_videos),
-        videos_without_detections=len(truth.test_videos - {tube.video for tube in tested}),
-        tubes_outside_split=len(detections) - len(tested),
+        videos_without_detections=len(truth.test_videos - detected),
+        tubes_outside_split=outside,
         classes_without_truth=[label for label in truth.labels if label not in per_class],
+        key_frame_videos=len(keyed),
+        unscored_val_videos=len(truth.val_videos - truth.test_videos),
     )
 
 
-def _of(label: str, tubes: Sequence[Tube]) -> list[Tube]:
-    return [tube for tube in tubes if tube.label == label]
-
-
-def _class_scores(detections: Sequence[Tube], unlinked: Sequence[Tube], truth: Sequence[Tube]) -> dict[str, float]:
-    boxes, box_count = frame_candidates(unlinked, truth), sum(len(tube.frames) for tube in truth)
-    tubes = video_candidates(detections, truth)
+def _class_scores(ranked: ClassRankings) -> dict[str, float]:
     return {
-        **{f"frame_map@{iou}": average_precision(boxes, box_count, iou) for iou in (0.5, 0.75)},
-        **{f"video_map@{iou}": average_precision(tubes, len(truth), iou) for iou in (0.2, 0.5, 0.75)},
-        "video_map@0.5:0.95": fmean(average_precision(tubes, len(truth), iou) for iou in _STRICT_THRESHOLDS),
+        **{f"frame_map@{iou}": ranked.boxes.average_precision(iou) for iou in (0.5, 0.75)},
+        **{f"video_map@{iou}": ranked.tubes.average_precision(iou) for iou in (0.2, 0.5, 0.75)},
+        "video_map@0.5:0.95": fmean(map(ranked.tubes.average_precision, _STRICT_THRESHOLDS)),
     }
 
 
-def _named_as_in(truth: Truth, tube: Tube, file: object) -> Tube:
+def _named_as_in(truth: Truth, file: Path) -> Iterator[Tube]:
     """A name that matches nothing would only lower the score, so it is an error."""
-    video = tube.video if tube.video in truth.videos else video_name(tube.video)
-    if video not in truth.videos:
-        raise TatsError(
-            f"{file} has the video {tube.video!r}, and the ground truth, with ids such as "
-            f"{some(sorted(truth.videos)[:2])}, does not.{suggestion(video, truth.videos) or ' Use the same ids.'}"
-        )
-    labels = (
-        [tube.label]
-        if tube.label in truth.labels
-        else [n for n in truth.labels if n.casefold() == tube.label.casefold()]
-    )
-    if len(labels) != 1:
-        raise TatsError(
-            f"{file} has the label {tube.label!r}; use the ground truth's: {some(truth.labels)}."
-            f"{suggestion(tube.label, truth.labels)}"
-        )
-    return replace(tube, video=video, label=labels[0])
+    videos, labels = Names(truth.videos), Names(truth.labels)
+    for tube in BoxTable(file, scored=True):
+        if not (video := videos.find(tube.video) or videos.find(video_name(tube.video))):
+            hint = suggestion(video_name(tube.video), truth.videos) or " Use the same ids."
+            raise TatsError(
+                f"{file} has the video {tube.video!r}, and the ground truth, with ids such as "
+                f"{some(sorted(truth.videos)[:2])}, does not.{hint}"
+            )
+        if not (label := labels.find(tube.label)):
+            raise TatsError(
+                f"{file} has the label {tube.label!r}; use the ground truth's: {some(truth.labels)}."
+                f"{suggestion(tube.label, truth.labels)}"
+            )
+        yield replace(tube, video=video, label=label)

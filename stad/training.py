@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
 from tats.progress import note
@@ -21,10 +22,9 @@ from tats.stad.run import Detector, DetectorSettings, read_detector_settings, wi
 from tats.stad.settings import choose_recipe
 from tats.stad.truth import find_truth, read_truth
 from tats.store import QueryStore, Store, layout
-from tats.store.layout import Location
 from tats.train.metrics_log import require_tensorboard
 from tats.train.model import TokenShape
-from tats.train.run import MODEL, SETTINGS, STATE, claim_folder, load_tensors, save_tensors
+from tats.train.run import MODEL, SETTINGS, STATE, claimed_folder, load_tensors, save_tensors
 from tats.train.settings import RECIPES
 from tats.train.training import RUNS
 
@@ -105,14 +105,17 @@ def train_detector(
         _identity(data),
         contents,
     )
-    claim_folder(folder, settings.to_json(), settings.fixed(), lambda: read_detector_settings(folder).fixed())
     missing, short = data.coverage.missing_videos, data.coverage.short_videos
-    note(f"{len(data.clip_of)} training videos of {len(known.labels)} classes.", show=progress)
-    note(f"Left out: {len(missing)} that the store lacks, such as {some(missing, 2)}.", show=progress and bool(missing))
-
-    already_trained = (folder / MODEL).exists()
-    if not already_trained:
-        _learn(settings, data, clips, Schedule(folder, chosen.steps, seed, tensorboard, progress), where)
+    with claimed_folder(folder, settings.to_json(), settings.fixed(), lambda: read_detector_settings(folder).fixed()):
+        held_out = f"; {len(known.val_videos)} val videos are held out for `stad eval --split val`" * bool(
+            known.val_videos
+        )
+        note(f"{len(data.clip_of)} training videos of {len(known.labels)} classes{held_out}.", show=progress)
+        if missing:
+            note(f"Left out: {len(missing)} that the store lacks, such as {some(missing, 2)}.", show=progress)
+        already_trained = (folder / MODEL).exists()
+        if not already_trained:
+            _learn(settings, data, clips, Schedule(folder, chosen.steps, seed, tensorboard, progress), where)
     return DetectorTraining(
         run=str(folder),
         store=files.location,

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tats.errors import TatsError, require_range
-from tats.stad.box_table import read_splits, read_tubes
+from tats.durable import Location
+from tats.errors import TatsError, require_choice, require_range
+from tats.sources.clips import SPLITS
+from tats.stad.box_table import BoxTable
 from tats.stad.pickles import load_pickle
 from tats.stad.tubes import Tube, tubes_by_video, video_name
-from tats.store.layout import Location
 
-_USUAL_NAMES = ("JHMDB-GT.pkl", "UCF101v2-GT.pkl", "pyannot.pkl", "boxes.csv")
+_USUAL_NAMES = ("JHMDB-GT.pkl", "UCF101v2-GT.pkl", "pyannot.pkl", "boxes.csv", "boxes.xlsx")
 _UCF_SIZE = (320, 240)
+Split = int | str
+"""A split's number, counted from 1; or val, for those videos of a table."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Truth:
     tubes: list[Tube]
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The (width, height) that a video's boxes are for, where the file says."""
+    val_videos: set[str] = field(default_factory=set)
+    """Never trained on. They are the test videos when asked for, and where there are no others."""
 
     @cached_property
     def by_video(self) -> dict[str, list[Tube]]:
@@ -44,12 +49,15 @@ def find_truth(file: Location | None, root: Location | None) -> Path:
     raise TatsError(f"{where}Name the annotations with --truth: JHMDB-GT.pkl, pyannot.pkl or a CSV of boxes.")
 
 
-def read_truth(file: Path, split: int = 1) -> Truth:
+def read_truth(file: Path, split: Split = 1) -> Truth:
     if not file.is_file():
         raise TatsError(f"{file} does not exist. Name JHMDB-GT.pkl, pyannot.pkl or a CSV of boxes with --truth.")
     if file.suffix.lower() not in (".pkl", ".pickle"):
-        require_range("--split", split, 1, 1)
-        return _from_table(file)
+        require_choice("--split", str(split), ("1", "test", "val"))
+        return _from_table(file, val=split == "val")
+    if not str(split).isdecimal():
+        raise TatsError(f"--split is {split!r}; {file} has numbered splits, so give 1 or higher.")
+    split = int(split)
     data = load_pickle(file)
     try:
         return _from_act(data, split) if "gttubes" in data else _from_pyannot(data, file, split)
@@ -57,19 +65,17 @@ def read_truth(file: Path, split: int = 1) -> Truth:
         raise TatsError(f"{file} is laid out as neither JHMDB-GT.pkl nor pyannot.pkl ({error!r}).") from error
 
 
-def _from_table(file: Path) -> Truth:
-    tubes = [replace(tube, video=video_name(tube.video)) for tube in read_tubes(file, scored=False)]
-    if not tubes:
+def _from_table(file: Path, *, val: bool) -> Truth:
+    table = BoxTable(file, scored=False)
+    if not (tubes := [replace(tube, video=video_name(tube.video)) for tube in table]):
         raise TatsError(f"{file} has no boxes. Add a row for each box of each frame.")
-    spellings: dict[str, str] = {}
-    for label in (tube.label for tube in tubes):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            raise TatsError(
-                f"{file} has the labels {other!r} and {label!r}, which would be two classes. Use one spelling."
-            )
-    videos, splits = {tube.video for tube in tubes}, read_splits(file)
-    train, test = ({video for video in videos if splits.get(video, split) == split} for split in ("train", "test"))
-    return Truth(sorted({tube.label for tube in tubes}), videos, train, test, tubes)
+    labels, videos = sorted({tube.label for tube in tubes}), {tube.video for tube in tubes}
+    if not table.splits and not val:
+        return Truth(labels, videos, videos, set(videos), tubes)
+    train, held_out, test = (
+        {video_name(name) for name, its in table.splits.items() if its == split} for split in SPLITS
+    )
+    return Truth(labels, videos, train, held_out if val or not test else test, tubes, val_videos=held_out)
 
 
 def _from_act(data: dict[str, Any], split: int) -> Truth:

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.sources.folder import is_video_name
+from tats.sources.formats import STACK_EXTENSIONS, extension, is_video_name
+
+_FRAMES_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ def interpolated(wanted: np.ndarray, known: np.ndarray, rows: np.ndarray) -> np.
 def video_name(clip_id: str) -> str:
     """What annotations call a clip: its id with no extension."""
     name = clip_id.replace("\\", "/")
-    return os.path.splitext(name)[0] if is_video_name(name) else name
+    return os.path.splitext(name)[0] if is_video_name(name) or extension(name) in STACK_EXTENSIONS else name
 
 
 def tubes_by_video(tubes: Iterable[Tube]) -> dict[str, list[Tube]]:
@@ -79,12 +81,12 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(shared / (area(first[..., :2], first[..., 2:]) + area(second[..., :2], second[..., 2:]) - shared))
 
 
-def tube_iou(first: Tube, second: Tube) -> float:
-    """The overlap in time, times the mean box overlap during it."""
+def tube_iou(first: Tube, second: Tube, least: float = 0) -> float:
+    """The overlap in time, times the mean box overlap during it. May be given as 0 where it is below `least`."""
     starts, ends = (first.frames[0], second.frames[0]), (first.frames[-1], second.frames[-1])
     start, end = max(starts), min(ends)
-    if end < start:
+    whole = max(ends) - min(starts) + 1
+    if end < start or end - start + 1 < least * whole:
         return 0.0
-    frames = np.arange(start, end + 1)
-    in_space = box_iou(first.at(frames), second.at(frames)).mean()
-    return float(in_space * (end - start + 1) / (max(ends) - min(starts) + 1))
+    parts = (np.arange(at, min(at + _FRAMES_AT_ONCE, end + 1)) for at in range(start, end + 1, _FRAMES_AT_ONCE))
+    return float(sum(box_iou(first.at(frames), second.at(frames)).sum() for frames in parts) / whole)

@@ -2,17 +2,14 @@
 
 import os
 import shutil
-import uuid
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import fsspec
 
+from tats.durable import Location, write_durably
 from tats.errors import TatsError
-
-Location = str | os.PathLike[str]
 
 
 class Files:
@@ -80,36 +77,3 @@ class Files:
             return None
         root = Path(self.root)
         return shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
-
-
-def check_output(option: str, file: Location | None, suffixes: Sequence[str], inputs: Iterable[Location] = ()) -> None:
-    """Refuses, before any work, a file that could not be written or would replace an input."""
-    if file is None:
-        return
-    path = Path(file)
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise TatsError(f"{option} is {file}; name a file that ends in {' or '.join(suffixes)}.")
-    if path.exists() and any(os.path.exists(other) and path.samefile(other) for other in inputs):
-        raise TatsError(f"{option} is {file}, which is also an input and would be lost. Name another file.")
-
-
-def write_durably(path: Path, *pieces: Any) -> None:
-    """After a crash or power cut the file is either whole or as it was before."""
-    new_folders = [folder for folder in path.absolute().parents if not folder.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    if os.name == "posix":
-        for folder in (path.parent, *(folder.parent for folder in new_folders)):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)

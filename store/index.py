@@ -46,7 +46,11 @@ FEATURE_SCHEMA = pa.schema(
         "bytes": pa.int64(),
         "source_bytes": pa.int64(),
         "source_mtime_ns": pa.int64(),
+        "source_stamp": pa.int64(),
         "source_sha256": pa.string(),
+        "read_as": pa.string(),
+        "corrections": pa.string(),
+        "loss": pa.string(),
         "tracks_sha256": pa.string(),
         "width": pa.int32(),
         "height": pa.int32(),
@@ -140,11 +144,17 @@ def aligned(table: pa.Table, ids: pa.Array | pa.ChunkedArray) -> pa.Table:
     return table.take(pc.index_in(ids, value_set=table["id"].combine_chunks()))
 
 
+def with_footage(table: pa.Table) -> pa.Table:
+    """Adds a column that is equal for rows made from the same frames."""
+    corrections = table["corrections"].fill_null("")
+    return table.append_column("footage", pc.binary_join_element_wise(table["source_sha256"], corrections, ""))
+
+
 def pair_state(tracks: pa.Table, tokens: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """For aligned rows: whether each clip is complete, and its error if it failed."""
     errors = pc.coalesce(tracks["error"], tokens["error"])
     # Tracks of one version of a video are never paired with tokens of another.
-    same_video = pc.equal(tracks["source_sha256"], tokens["source_sha256"]).fill_null(False)
+    same_video = pc.equal(tracks["footage"], tokens["footage"]).fill_null(False)
     return pc.and_(same_video, errors.is_null()), errors
 
 

@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tats.durable import Location
 from tats.errors import DamagedStore, TatsError, some
-from tats.store.files import Files, Location
+from tats.store.files import Files
 
 FORMAT_VERSION = 1
 MARKER = "tats-store.json"
@@ -137,6 +139,20 @@ def feature_set_names(files: Files) -> list[str]:
 
 def feature_sets(files: Files) -> list[FeatureSet]:
     return [read_feature_set(files, name) for name in feature_set_names(files)]
+
+
+def sound_feature_sets(files: Files) -> list[FeatureSet]:
+    """For extraction, which is how a damaged set is restored."""
+    sets = []
+    for name in feature_set_names(files):
+        with suppress(DamagedStore):
+            sets.append(read_feature_set(files, name))
+    return sets
+
+
+def code_version(name: str, version: int) -> dict[str, int]:
+    """The part of an identity that says which code made the values. Absent means 1."""
+    return {name: version} if version > 1 else {}
 
 
 def _offers(*sets: FeatureSet) -> set[str]:

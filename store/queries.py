@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tats.durable import Location
 from tats.errors import TatsError
 from tats.store import layout
 from tats.store.arrays import Arrays
 from tats.store.files import Files
-from tats.store.layout import FeatureSet, Location
+from tats.store.layout import FeatureSet
 from tats.store.reader import unknown_clip
 from tats.store.rows import FeatureRows, read_catalog
 
@@ -49,12 +50,12 @@ def window_state(catalog: pa.Table, rows: pa.Table) -> tuple[dict[str, list[str]
     """The windows, in order, of each clip that has them all; and the first error of each that failed."""
     parts = defaultdict(list)
     listed = catalog.select(["id", "window_of", "start"]).to_pylist()
-    for entry, row in zip(listed, rows.select(["error", "source_sha256"]).to_pylist(), strict=True):
+    for entry, row in zip(listed, rows.select(["error", "footage"]).to_pylist(), strict=True):
         parts[entry["window_of"] or entry["id"]].append(entry | row)
     complete, failed = {}, {}
     for clip_id, entries in sorted(parts.items()):
         windows = sorted((e for e in entries if e["window_of"]), key=lambda entry: entry["start"] or 0) or entries
-        contents = {entry["source_sha256"] for entry in windows}
+        contents = {entry["footage"] for entry in windows}
         if errors := [entry["error"] for entry in windows if entry["error"]]:
             failed[clip_id] = errors[0]
         elif len(contents) == 1 and None not in contents:
@@ -90,8 +91,8 @@ class QueryStore:
         return FeatureRows(self.files, replace(self.features, kind="encoder"), self.listed)
 
     def require_encoder(self, window_id: str) -> None:
-        content = self._encoder_rows.table["source_sha256"][self._position[window_id]].as_py()
-        if content != self.fact(window_id, "source_sha256"):
+        content = self._encoder_rows.table["footage"][self._position[window_id]].as_py()
+        if content != self.fact(window_id, "footage"):
             raise TatsError(
                 f"{self.files.location} lacks the encoder's output for {window_id}. "
                 "Run `tats stad extract` again with --keep-encoder."

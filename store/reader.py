@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
+from tats.names import Names
 from tats.store import index, layout
 from tats.store.clip import Clip, assemble_clip
 from tats.store.files import Files
-from tats.store.layout import FeatureSet, Location
+from tats.store.layout import FeatureSet
 from tats.store.rows import FeatureRows, TrackRows, read_catalog
 from tats.store.statistics import STATISTICS, track_statistics
 
@@ -70,11 +72,11 @@ class Store:
         return list(table[name].take(self._catalog_rows).to_pylist())
 
     def fact(self, clip_id: str, column: str) -> Any:
-        return self._token_rows.fact(self._position[clip_id], column)
+        return self._token_rows.fact(self._position(clip_id), column)
 
     def mean_cls(self, clip_id: str) -> np.ndarray:
         """float32 [D], without reading the patch tokens."""
-        return np.asarray(self._token_rows.read(self._position[clip_id], ["cls"])["cls"].mean(axis=0, dtype=np.float32))
+        return np.asarray(self._token_rows.read(self._position(clip_id), ["cls"])["cls"].mean(axis=0, dtype=np.float32))
 
     def track_statistics(self, numbers: Sequence[int] | None = None) -> dict[str, list[float]]:
         """STATISTICS for these places in `ids`, or all. Worked out from the tracks where the index lacks them."""
@@ -87,8 +89,17 @@ class Store:
         return dict(rows)
 
     @cached_property
-    def _position(self) -> dict[str, int]:
+    def _positions(self) -> dict[str, int]:
         return dict(zip(self.ids, self._catalog_rows.tolist(), strict=True))
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.ids)
+
+    def _position(self, clip_id: str) -> int:
+        if (found := self._names.find(str(clip_id))) is None or clip_id in self.failed:
+            raise unknown_clip(self.location, clip_id, self.ids, self.failed)
+        return self._positions[found]
 
     @cached_property
     def _pooled_rows(self) -> list[tuple[FeatureRows, np.ndarray]]:
@@ -103,7 +114,7 @@ class Store:
         return iter(self.ids)
 
     def __contains__(self, clip_id: object) -> bool:
-        return clip_id in self._position
+        return isinstance(clip_id, str) and self._names.find(clip_id) is not None and clip_id not in self.failed
 
     def __repr__(self) -> str:
         return f"Store({self.location!r}, {len(self)} clips)"
@@ -112,15 +123,13 @@ class Store:
         return _reopened, (self.files.address, self.tracks, self.tokens, self._windows)
 
     def __getitem__(self, clip_id: str) -> Clip:
-        if clip_id not in self._position:
-            raise unknown_clip(self.location, clip_id, self.ids, self.failed)
-        position = self._position[clip_id]
+        position = self._position(clip_id)
         tracks, tokens = self._track_rows.read(position), self._token_rows.read(position)
         pooled = {
             rows.features.origin["backbone"]: rows.read(position) for rows, held in self._pooled_rows if held[position]
         }
         label, size = self._token_rows.fact(position, "label"), self._token_rows.size(position)
-        return assemble_clip(clip_id, label, size, tracks, tokens, self.tokens, pooled)
+        return assemble_clip(self._token_rows.fact(position, "id"), label, size, tracks, tokens, self.tokens, pooled)
 
 
 def _reopened(address: str, tracks: FeatureSet, tokens: FeatureSet, windows: bool) -> Store:

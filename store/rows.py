@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tats.errors import DamagedStore, some
+from tats.names import name_key, usual_spellings
 from tats.store import index, layout
 from tats.store.files import Files
 from tats.store.layout import FeatureSet
@@ -17,7 +18,7 @@ from tats.store.segment import SegmentReader
 def read_catalog(files: Files, *, windows: bool = False) -> pa.Table:
     """The listed clips; with `windows`, also those that detection cut from them."""
     catalog = index.read_table(files, layout.CATALOG, index.CATALOG_SCHEMA)
-    catalog = catalog.filter(pc.invert(catalog["retired"]))
+    catalog = _spelt_alike(catalog.filter(pc.invert(catalog["retired"])))
     if catalog["window_of"].null_count == len(catalog):
         return catalog
     whole = catalog["window_of"].is_null()
@@ -26,12 +27,24 @@ def read_catalog(files: Files, *, windows: bool = False) -> pa.Table:
     )
 
 
+def _spelt_alike(catalog: pa.Table) -> pa.Table:
+    """Clips may have come from several sources, each with its own spelling of a class."""
+    distinct = catalog["label"].unique().drop_null().to_pylist()
+    if len({name_key(label) for label in distinct}) == len(distinct):
+        return catalog
+    usual = usual_spellings(labels := catalog["label"].to_pylist())
+    return catalog.set_column(
+        catalog.column_names.index("label"), "label", pa.array(map(usual.get, labels), pa.string())
+    )
+
+
 class FeatureRows:
     """Safe to share between threads."""
 
     def __init__(self, files: Files, features: FeatureSet, catalog: pa.Table) -> None:
         self._files, self.features = files, features
-        self.table = index.aligned(index.read_table(files, features.index, index.FEATURE_SCHEMA), catalog["id"])
+        rows = index.read_table(files, features.index, index.FEATURE_SCHEMA)
+        self.table = index.with_footage(index.aligned(rows, catalog["id"]))
         """A row for each of the catalog's; all null where nothing has been extracted."""
         self._segments: dict[str, SegmentReader] = {}
         self._columns = {name: table[name] for table in (self.table, catalog) for name in table.column_names}

@@ -1,6 +1,7 @@
 """A segment: one immutable Zarr group with a shard per array and a checksummed chunk per clip."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from tats.store import index
 from tats.store.arrays import ARRAYS, Arrays, ArraySpec
 from tats.store.files import Files
 from tats.store.layout import FeatureSet
+from tats.store.leftovers import ABANDONED_AFTER_SECONDS
 from tats.store.shard import Piece, Shape, checked, encode_shard, record_layout, table_bytes
 
 
@@ -52,8 +54,10 @@ def commit(files: Files, features: FeatureSet, entries: Sequence[Entry]) -> int:
             rows.append({**columns, **shared, **place})
     folder = segment_folder(features, segment)
     try:
-        for name, pieces in contents.items():
-            files.write(f"{folder}/{name}", *pieces)
+        started = time.time()
+        _write_all(files, folder, contents)
+        if time.time() - started > ABANDONED_AFTER_SECONDS / 2:  # The job was suspended, and may have been given up.
+            _write_all(files, folder, contents)
     except OSError:
         for name in contents:  # On a full disk, give the space back.
             with suppress(OSError):
@@ -61,6 +65,11 @@ def commit(files: Files, features: FeatureSet, entries: Sequence[Entry]) -> int:
         raise
     index.write_part(files, features.index, index.FEATURE_SCHEMA, rows, stem=segment)
     return total_bytes
+
+
+def _write_all(files: Files, folder: str, contents: Mapping[str, Sequence[Piece]]) -> None:
+    for name, pieces in contents.items():
+        files.write(f"{folder}/{name}", *pieces)
 
 
 def segment_folder(features: FeatureSet, segment: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tats.durable import Location
 from tats.store import index, layout
 from tats.store.clip import Clip
-from tats.store.layout import Location
 from tats.store.queries import window_state
 from tats.store.rows import FeatureRows, TrackRows, read_catalog
 
@@ -50,6 +50,9 @@ def summarise_store(path: Location | None = None, features: Sequence[str] = ()) 
         complete, errors = pc.or_(complete, held), pc.coalesce(errors, problems)
     failed = pa.table({"id": catalog["id"], "error": errors}).drop_null().sort_by("id")
     clips = catalog.filter(complete)
+    losses = {
+        row["id"]: row["loss"] for one in rows.values() for row in one.select(["id", "loss"]).drop_null().to_pylist()
+    }
     return {
         "store": files.location,
         "format_version": layout.FORMAT_VERSION,
@@ -60,6 +63,7 @@ def summarise_store(path: Location | None = None, features: Sequence[str] = ()) 
         "splits": _counts(clips["split"]),
         "feature_sets": described,
         "failed": failed.to_pylist(),
+        "damaged": [{"id": clip_id, "loss": loss} for clip_id, loss in sorted(losses.items())],
     }
 
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from tats.durable import Location
 from tats.errors import DamagedStore
 from tats.progress import progress_bar
 from tats.store import index, layout
 from tats.store.files import Files
-from tats.store.layout import FeatureSet, Location
+from tats.store.layout import FeatureSet
+from tats.store.leftovers import reclaim
 from tats.store.segment import SegmentReader
 
 
@@ -25,6 +27,7 @@ class Damage:
 class Verification:
     checked_bytes: int = 0
     damage: list[Damage] = field(default_factory=list)
+    reclaimed_bytes: int = 0
 
     @property
     def ok(self) -> bool:
@@ -54,6 +57,7 @@ def verify_store(path: Location | None = None, *, repair: bool = False, progress
             if row["error"] is None:
                 by_segment[row["segment"]].append(row)
         _check_segments(files, features, list(by_segment.values()), found, repair, progress)
+    found.reclaimed_bytes = reclaim(files) if repair else 0
     return found
 
 

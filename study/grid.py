@@ -8,11 +8,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from tats.durable import Location
 from tats.errors import TatsError, require_choice
 from tats.extract import Settings, extract
 from tats.progress import note
 from tats.sources import read_source
-from tats.store.layout import Location
 from tats.train import evaluate, train
 from tats.train.settings import RECIPES, EpisodeShape, find_recipe
 
@@ -47,7 +47,7 @@ def sweep(
     split: str | None = None,
     train_episodes: int | None = None,
     episodes: int = 10_000,
-    by_group: bool = False,
+    by_group: bool | None = None,
     device: str = "auto",
     progress: bool = False,
 ) -> list[Cell]:
@@ -67,7 +67,7 @@ def sweep(
     if any((fixed | varied)["recipe"] != UNTRAINED for varied in grid):
         split = split or "test"  # So that untrained rows are scored on the same classes.
     listed = read_source(source, root, lists)
-    common: dict[str, Any] = {"splits": splits, "device": device, "progress": progress}
+    common: dict[str, Any] = {"splits": splits, "device": device, "by_group": by_group, "progress": progress}
     extracted: dict[str, tuple[str, ...]] = {}
     cells = []
     for number, varied in enumerate(grid, 1):
@@ -83,10 +83,12 @@ def sweep(
         features, points, run = extracted[repr(wanted)], _only(cell, _POINTS), None
         if cell["recipe"] != UNTRAINED:
             model = {"recipe": cell["recipe"], "seed": cell["seed"], "episodes": train_episodes, **points}
-            identity = json.dumps([str(store), str(splits), features, model], sort_keys=True)
+            identity = json.dumps(
+                [str(store), str(splits), features, model, *[by_group] * (by_group is not None)], sort_keys=True
+            )
             run = str(Path(runs) / f"{cell['recipe']}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}")
             train(store, run, features=features, **model, **common)
-        scoring: dict[str, Any] = {"way": cell["way"], "shot": cell["shot"], "split": split, "by_group": by_group}
+        scoring: dict[str, Any] = {"way": cell["way"], "shot": cell["shot"], "split": split, "untrained": False}
         score = evaluate(
             store, run, features=features, episodes=episodes, **scoring, **({} if run else points), **common
         )

@@ -11,6 +11,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from tats.extract.memory import every_feature
 from tats.extract.video.reading import read_video
@@ -51,7 +52,18 @@ def number_of(frame):
     return int(bars @ (1 << np.arange(8)))
 
 
-def write(path, frames, fps=12, codec="libx264", options=None, container=None, stamps=None, rotation=0, title=None):
+def write(
+    path,
+    frames,
+    fps=12,
+    codec="libx264",
+    options=None,
+    container=None,
+    stamps=None,
+    rotation=0,
+    title=None,
+    aspect=None,
+):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", container_options=container or {}) as file:
@@ -60,6 +72,8 @@ def write(path, frames, fps=12, codec="libx264", options=None, container=None, s
         stream = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=options or {})
         stream.height, stream.width = frames[0].shape[:2]
         stream.codec_context.thread_count = 1
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
         if rotation:
             stream.set_display_rotation(rotation)
         for number, rgb in enumerate(frames):
@@ -68,6 +82,35 @@ def write(path, frames, fps=12, codec="libx264", options=None, container=None, s
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
     return path
+
+
+def write_coded(path, frames, codec, **colours):
+    """From frames in the pixel format that the file should have."""
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, rate=25, width=frames[0].width, height=frames[0].height)
+        stream.pix_fmt = frames[0].format.name
+        for name, value in colours.items():
+            for tagged in (stream.codec_context, *frames):
+                setattr(tagged, name, value)
+        for frame in (*frames, None):
+            file.mux(stream.encode(frame))
+    return path
+
+
+def spoil_packet(path, number):
+    with av.open(str(path)) as file:
+        packet = list(file.demux(video=0))[number]
+    with path.open("r+b") as file:
+        file.seek(packet.pos)
+        file.write(b"\xff" * packet.size)
+    return path
+
+
+def save_frames(folder, frames):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, pixels in enumerate(frames):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    return folder
 
 
 def write_classes(folder, classes=tuple(MOVES), count=4, seed=0):

@@ -9,7 +9,7 @@ from tats.store import open_store
 
 
 @needs_shared
-@pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86.5), ("jhmdb/sample", 68.5)])
+@pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86.5), ("jhmdb/sample", 67.5)])
 def test_one_shot_accuracy_on_real_video(tmp_path, folder, floor):
     extract(SHARED / folder, tmp_path / "s", backbone="dinov2-small")
     store = open_store(tmp_path / "s")

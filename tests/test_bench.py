@@ -3,7 +3,7 @@
 import numpy as np
 
 from tats.benchmarks import samples
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.store import open_store, verify_store
 
 

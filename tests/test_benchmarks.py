@@ -103,6 +103,26 @@ def test_finegym_takes_its_element_lists_and_says_whose_split_it_is(tmp_path):
     assert "not comparable" in source.notes[0]
 
 
+def test_mmaction2s_layouts_give_videos_before_frames_at_the_right_rate(tmp_path):
+    label = BENCHMARKS["ssv2_full"].classes["train"][0]
+    frames = [f"rawframes/{clip}/img_{number:05}.jpg" for clip in (78687, 5) for number in (1, 2)]
+    root = stand_ins(tmp_path / "sthv2", ["videos/78687.mp4"])
+    for name in frames:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    for name, ids in (("train", (78687, 5)), ("validation", ())):
+        (root / f"{name}.json").write_text(json.dumps([{"id": number, "template": label} for number in ids]))
+    assert [(clip.id, clip.fps) for clip in read_source("ssv2_full", root).clips] == [
+        ("videos/78687.mp4", 12),
+        ("rawframes/5", 12),
+    ]
+
+    gym = stand_ins(tmp_path / "sthv2/gym", ["subactions/0LtLS9wROrk_E_002407_002435_A_0003_0005.mp4"])
+    (gym / "annotations").mkdir()
+    (gym / "annotations/gym99_train_org.txt").write_text("0LtLS9wROrk_E_002407_002435_A_0003_0005 7\n")
+    assert [clip.label for clip in read_source("finegym", gym).clips] == ["7"]
+
+
 @needs_shared
 def test_lists_are_downloaded_once_and_checked(tmp_path, monkeypatch):
     served = tmp_path / "served/ssv2_small"

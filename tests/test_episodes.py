@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tats.errors import TatsError
+from tats.sources.origins import Origins
 from tats.store import open_store
 from tats.train import scoring
 from tats.train.episodes import Pool, draw_episodes, make_pool
@@ -16,7 +17,8 @@ SIZES = np.array([5, 40, 6, 9, 5, 17])
 
 
 def pool_with(groups):
-    return Pool(list("abcdef"), list(range(SIZES.sum())), SIZES, groups)
+    ids, whole = list(range(SIZES.sum())), [None] * SIZES.sum()
+    return Pool(list("abcdef"), ids, SIZES, Origins.of([*map(str, ids)], whole, whole, [*map(str, groups)]))
 
 
 def draw(pool, shape, count=1000, seed=0):
@@ -79,8 +81,8 @@ def test_batched_scoring_equals_scoring_each_query_alone(store, monkeypatch):
         merged = model.combine(model.similarities(query, support), model.similarities(support, support), classes)
         right[episode, slot] = 100 * (model.logits(*merged, classes).argmax() == slot)
     assert 20 < right.mean() < 100
-    for most_pairs in (0, 10**6):
-        monkeypatch.setattr(scoring, "_MOST_PAIRS", most_pairs)
+    for most_bytes in (0, 10**8):
+        monkeypatch.setattr(scoring, "_MOST_HELD_BYTES", most_bytes)
         score = scoring.score_episodes(model, embeddings, pool, drawn)
         assert score.accuracy == pytest.approx(right.mean(), abs=0.01)
         assert score.ci95 == pytest.approx(1.96 * right.mean(axis=1).std(ddof=1) / 30**0.5, abs=0.01)

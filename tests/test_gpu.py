@@ -11,7 +11,7 @@ from tats.benchmarks.fidelity import cosine
 from tats.extract import Settings, extract, track_points
 from tats.extract.choice import clip_stages
 from tats.extract.frames import Batch, Frames
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.stad import extract_queries, train_detector
 from tats.stad.extraction import query_stage
 from tats.store import open_queries, open_store

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import torch
 
-from clips import REPOSITORY, tats_json, write
+from clips import REPOSITORY, tats, tats_json, write
 from detectors import find_squares, scene, write_scene
 from tats.errors import TatsError
 from tats.stad import detect, evaluate_detector, extract_queries, score, train_detector
-from tats.stad.box_table import read_tubes
+from tats.stad.box_table import BoxTable
 from tats.stad.evaluation import examine_detector
 from tats.stad.settings import LATE_SHIFTS
 from tats.stad.tubes import box_iou
@@ -51,7 +51,7 @@ def test_the_default_detector_finds_labels_refines_and_trims(work, tmp_path):
         {k: scores[k] for k in scores if "@" in k}, abs=0.5
     )
     assert "\n=" not in (tmp_path / "t.csv").read_text() and ",=" not in (tmp_path / "t.csv").read_text()
-    late = [tube for tube in read_tubes(tmp_path / "t.csv", scored=True) if tube.video == "=down/11"]
+    late = [tube for tube in BoxTable(tmp_path / "t.csv", scored=True) if tube.video == "=down/11"]
     best = max(late, key=lambda tube: tube.score)
     assert best.label == "=down" and abs(best.frames[0] - 9) <= 3 and best.frames[-1] == 16
 
@@ -106,7 +106,7 @@ def test_times_are_the_frames_own(work, tmp_path, monkeypatch, name, writing):
 
 
 def test_missing_short_and_resized_videos_are_handled_and_counted(work, tmp_path):
-    tubes = {tube.video: tube for tube in read_tubes(work / "boxes.csv", scored=False)}
+    tubes = {tube.video: tube for tube in BoxTable(work / "boxes.csv", scored=False)}
     tested = ["right/9", "right/10", "=down/9", "=down/gone"]
     rows = {name: np.column_stack([t.frames, 2 * t.boxes + (0, 0, 1, 1)]) for name, t in tubes.items()}
     rows["=down/gone"] = rows["=down/9"]
@@ -188,6 +188,24 @@ def test_detect_refuses_before_any_work(work):
     ):
         with pytest.raises(TatsError, match=message):
             detect(video, **options)
+
+
+def test_no_detection_command_replaces_a_users_file_unasked(work, tmp_path):
+    video, run = work / "videos/right/0.mp4", work / "run"
+    (mine := tmp_path / "mine.csv").write_text("video,frame,label,tube,score,x1,y1,x2,y2\n")
+    calls = {
+        work / "boxes.csv": lambda file: detect(video, run=run, output=file),
+        run / "settings.json": lambda file: detect(video, run=run, output=file),
+        work / "videos/right/1.mp4": lambda file: detect(video, run=run, render=file),
+        mine: lambda file: evaluate_detector(work / "store", run, output=file),
+    }
+    for file, call in calls.items():
+        before = file.read_bytes()
+        with pytest.raises(TatsError, match="--overwrite"):
+            call(file)
+        assert file.read_bytes() == before
+    tats("stad", "eval", "--store", work / "store", "--run", run, "--output", mine, "--overwrite")
+    assert len(mine.read_text().splitlines()) > 1
 
 
 def test_a_store_and_detectors_of_format_version_1_still_open(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -117,9 +118,49 @@ def test_a_pickle_runs_no_code(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def test_a_split_column_holds_videos_out_and_spellings_must_agree(scored):
+def test_a_split_column_holds_videos_out(scored):
     truth = "video,frame,label,x1,y1,x2,y2,Split\n0902,1,a,0,0,9,9,Test\nother.mp4,1,a,0,0,9,9,train\n"
     assert scored("0902,1,a,0,1,0,0,9,9\n", truth).means["frame_map@0.5"] == 100
-    for row, message in (("other,2,a,0,0,9,9,test", "another split"), ("x,1,A,0,0,9,9,test", "two classes")):
-        with pytest.raises(TatsError, match=message):
-            scored("0902,1,a,0,1,0,0,9,9\n", f"{truth}{row}\n")
+    with pytest.raises(TatsError, match="another split"):
+        scored("0902,1,a,0,1,0,0,9,9\n", f"{truth}other,2,a,0,0,9,9,test\n")
+
+
+def walking(frames, scored=False, shift=0):
+    """A box that zigzags, so that interpolating between key frames misses it."""
+    places = ((frame, shift + 10 * (frame % 5)) for frame in frames)
+    return "".join(f"0902,{frame},a,{f'{shift},0.9,' * scored}{x},0,{x + 9},9\n" for frame, x in places)
+
+
+@pytest.mark.parametrize("detected", [range(9, 45), range(11, 45, 5)])
+def test_truth_on_key_frames_is_scored_on_those_frames(scored, detected):
+    truth = "video,frame,label,x1,y1,x2,y2\n" + walking(range(11, 45, 5))
+    result = scored(walking(detected, scored=True), truth)
+    assert list(result.means.values()) == pytest.approx([100] * 6) and result.key_frame_videos == 1
+    # Boxes outside the action count against it at the same rate: seven wrong ones come before the seven right ones.
+    wrong_first = scored(walking(range(61, 96), scored=True, shift=100) + walking(detected, scored=True), truth)
+    precision = np.arange(8) / np.arange(7, 15)
+    assert wrong_first.means["frame_map@0.5"] == pytest.approx(100 * np.trapezoid(precision, dx=1 / 7))
+
+
+def test_val_videos_are_scored_when_asked_for_or_alone(scored, tmp_path):
+    truth = "video,frame,label,x1,y1,x2,y2,split\n0902,1,a,0,0,9,9,val\nx,1,a,0,0,9,9,train\n"
+    assert scored("0902,1,a,0,1,0,0,9,9\n", truth).means["frame_map@0.5"] == 100
+    result = scored("0902,1,a,0,1,0,0,9,9\n", truth + "y,1,a,0,0,9,9,test\n")
+    assert (result.means["frame_map@0.5"], result.unscored_val_videos) == (0, 1)
+    assert score(tmp_path / "found.csv", tmp_path / "truth.csv", "val").means["frame_map@0.5"] == 100
+
+
+def test_names_match_as_any_system_spells_them(scored):
+    truth = "video,frame,label,x1,y1,x2,y2\ncaf\u00e9/A,1,Wave,0,0,9,9\ncaf\u00e9/A.avi,2,wave,0,0,9,9\n"
+    result = scored("cafe\u0301\\a.MP4,1,WAVE,0,1,0,0,9,9\ncaf\u00e9/A,2,wave,0,1,0,0,9,9\n", truth)
+    assert list(result.per_class) == ["Wave"] and result.means["video_map@0.5"] == 100
+
+
+@pytest.mark.parametrize("tube_length", [1, 40])
+def test_scoring_takes_a_few_times_the_files_size(scored, tmp_path, tube_length):
+    rows = "".join(f"0902,{n % 40 + 1},a,{n // tube_length},0.{n},10.5,20.5,110.5,220.5\n" for n in range(4000))
+    tracemalloc.start()
+    scored(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 7 * len(rows)

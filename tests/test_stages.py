@@ -18,7 +18,7 @@ from tats.extract.filters import resized_bytes, weights
 from tats.extract.frames import Batch, Frames
 from tats.extract.memory import as_clip
 from tats.extract.trackers import steps
-from tats.extract.video.decoding import open_video
+from tats.extract.video.opening import open_video
 from tats.extract.video.pictures import ArrayVideo
 from tats.hardware import _cuda_problem, pick_device
 from tats.stad.extraction import query_stage

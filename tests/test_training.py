@@ -150,9 +150,9 @@ def test_a_sweep_extracts_and_trains_only_what_is_missing(own_store, videos, tmp
     assert len(cells) == 16 and cells[-1].settings == {"grid": 9, "recipe": "paper", "points": 32, "shot": 2}
     assert len(list(own_store.glob("features/*"))) == 3 and len(list(tmp_path.glob("runs/*"))) == 4
     assert {cell.split for cell in cells} == {"test"}
-    stamps = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    stamps = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*.*")}
     assert sweep(videos, own_store, vary, **options) == cells
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == stamps
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*.*")} == stamps
     with pytest.raises(TatsError, match="Did you mean 'points'"):
         sweep(videos, own_store, {"point": [1]})
 

@@ -3,8 +3,6 @@
 import os
 import platform
 import socket
-from functools import partial
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -13,46 +11,15 @@ import torch
 from PIL import Image
 
 from clips import SHARED, needs_shared, number_of, numbered, texture, write
+from readings import read, shown
 from tats.errors import VideoError
 from tats.extract import Settings, extract
-from tats.extract.colour import exact_rgb, small_rgb
-from tats.extract.engine.reader import read_file
-from tats.extract.engine.watchdog import NO_WATCHDOG
-from tats.extract.frames import Batch, Frames
+from tats.extract.colour import small_rgb
 from tats.extract.sampling import Span
-from tats.extract.stage import Extracted, Wanted
 from tats.extract.trackers.stage import last_steps, tracker_stage
 from tats.extract.video import decoding as video
 from tats.extract.video.frame import resized
-from tats.sources import ClipSource
-from tats.store import FeatureSet, open_store
-
-EIGHT_FRAMES = SimpleNamespace(
-    feature_sets=[FeatureSet("tokens", {})], frames=lambda span: span.sampled(8), enough_pixels=lambda size: None
-)
-
-
-def read(path, windows=((None, None),)):
-    """For each window: its failure, or its `take` and upright `pixels`."""
-    clips = [
-        Wanted(ClipSource(f"{number:03}", str(path), None, None, None, *window), {EIGHT_FRAMES.feature_sets[0].name: 1})
-        for number, window in enumerate(windows)
-    ]
-    readings = []
-    for reply in read_file(clips, NO_WATCHDOG, [EIGHT_FRAMES], "pyav", threads=2):
-        if isinstance(reply, Extracted):
-            readings.append(reply)
-            continue
-        frames = Frames(Batch([reply], torch.device("cpu")), 0)
-        rgb = frames.converted(partial(exact_rgb, size=reply.takes[0].size)).numpy()
-        for take, rows in zip(frames.takes, frames.rows, strict=True):
-            readings.append(SimpleNamespace(wanted=take.wanted, take=take, pixels=rgb[rows]))
-    return sorted(readings, key=lambda reading: reading.wanted.source.id)
-
-
-def shown(reading):
-    return [number_of(frame) for frame in reading.pixels]
-
+from tats.store import open_store
 
 AWKWARD = {
     "open_gop.mp4": {"options": {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0"}},

@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
+from tats.names import name_key
 from tats.progress import note
 from tats.sources.benchmarks import BENCHMARKS
 from tats.store import Store, open_store
-from tats.store.layout import Location
 from tats.train.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
+from tats.train.footage import benchmark_of, classes_overlapping
+from tats.train.interval import interval_over_clips
 from tats.train.run import (
     RunSettings,
     episodes_done,
@@ -24,14 +27,13 @@ from tats.train.run import (
     read_settings,
     untrained_model,
 )
-from tats.train.scoring import Score, embed_clips, score_episodes
+from tats.train.scoring import Score, score_model
 from tats.train.settings import DEFAULT
 from tats.train.splits import (
-    benchmark_of,
-    clip_contents,
     given_splits,
     listed_labels,
     refuse_shared_clips,
+    respelt,
     seeded_splits,
 )
 
@@ -41,7 +43,13 @@ class Evaluation:
     accuracy: float
     """Percent, the mean over episodes."""
     ci95: float
-    """Half the width of the 95% interval over episodes."""
+    """Half the width of the 95% interval over episodes, as papers give it."""
+    clips_interval: tuple[float, float]
+    """A 95% interval that also covers the choice of clips."""
+    untrained_accuracy: float | None
+    """With a run, the training-free model's on the same episodes."""
+    by_group: bool
+    """Whether groups were kept apart."""
     per_class: dict[str, float]
     way: int
     shot: int
@@ -68,6 +76,7 @@ class Examined:
     pool: Pool
     episodes: Episodes
     score: Score
+    untrained: Score | None
 
 
 def evaluate(store: Location | None = None, run: Location | None = None, **options: Any) -> Evaluation:
@@ -75,16 +84,12 @@ def evaluate(store: Location | None = None, run: Location | None = None, **optio
     return examine(store, run, **options).result
 
 
-def score_beside(examined: Examined, run: Location | None, device: str = "auto", *, progress: bool = False) -> Score:
-    """Another run, or the training-free model, on the very same episodes."""
-    data, pool, where = examined.store, examined.pool, pick_device(device)
-    model = untrained_model(data.tokens)
-    if run:
-        settings = read_settings(Path(run))
-        data, model = open_store_for(data.location, Path(run), settings), load_model(Path(run), settings)
-        _seen_classes(pool.classes, examined.result.split, settings, _classes_met(data, settings), str(run))
-    embeddings = embed_clips(data, pool.ids, model.to(where), where, progress=progress)
-    return score_episodes(model, embeddings, pool, examined.episodes)
+def score_beside(examined: Examined, run: Path, device: str = "auto") -> Score:
+    """Another run on the very same episodes."""
+    settings, pool = read_settings(run), examined.pool
+    data = open_store_for(examined.store.location, run, settings)
+    _seen_classes(pool.classes, examined.result.split, settings, _classes_met(data, settings), str(run))
+    return score_model(data, load_model(run, settings), pool, examined.episodes, pick_device(device))
 
 
 def examine(
@@ -97,7 +102,8 @@ def examine(
     shot: int = 1,
     episodes: int = 10_000,
     seed: int = 0,
-    by_group: bool = False,
+    by_group: bool | None = None,
+    untrained: bool = True,
     points: int | None = None,
     selection: str | None = None,
     seed_frames: str | None = None,
@@ -107,7 +113,8 @@ def examine(
 ) -> Examined:
     """Scores `run`, or the training-free model, with one query a class in each episode.
 
-    `split` is test where there are splits, and otherwise all.
+    `split` is test where there are splits, and otherwise all. With `untrained`, the training-free model is scored
+    beside a run.
     """
     started = time.perf_counter()
     require_range("--episodes", episodes, 1, 10**6)
@@ -132,7 +139,9 @@ def examine(
         # On the data that a run was trained on, its own splits hold. Another benchmark has its own.
         benchmark = benchmark_of(data)
         own = settings and met and (benchmark is None or benchmark.name == settings.benchmark)
-        known = settings.splits if settings and own else given_splits(data, None)
+        known = respelt(settings.splits, data) if settings and own else None
+        if known is None or not set(known.classes[split or "test"]) & set(data.labels):
+            known = given_splits(data, None) or known
     split = split or ("test" if known else "all")
     if split == "all":
         classes, origin = listed_labels(data), "the store"
@@ -146,12 +155,19 @@ def examine(
     pool = make_pool(data, classes, by_group=by_group)
     shape = fit_shape(data, pool, split, way, shot, queries=1)
     drawn = draw_episodes(pool, shape, episodes, np.random.default_rng(seed))
-    model = model.to(where)
-    score = score_episodes(model, embed_clips(data, pool.ids, model, where, progress=progress), pool, drawn)
+    score = score_model(data, model, pool, drawn, where, progress=progress)
+    beside = (
+        score_model(data, untrained_model(data.tokens), pool, drawn, where, progress=progress)
+        if run and untrained
+        else None
+    )
     listed = Counter(data.listed["label"].to_pylist())
     result = Evaluation(
         accuracy=score.accuracy,
         ci95=score.ci95,
+        clips_interval=interval_over_clips(pool, drawn, score.guesses),
+        untrained_accuracy=beside.accuracy if beside else None,
+        by_group=pool.has_groups,
         per_class=score.per_class,
         way=shape.way,
         shot=shape.shot,
@@ -166,31 +182,35 @@ def examine(
         seen_classes=seen,
         seconds=round(time.perf_counter() - started, 2),
     )
-    return Examined(result, data, pool, drawn, score)
+    return Examined(result, data, pool, drawn, score, beside)
 
 
-def _classes_met(store: Store, settings: RunSettings) -> dict[str, str]:
-    """The store's classes that hold clips the run has seen, each with the split that it saw them in."""
-    split_of = {label: split for split, labels in settings.splits.classes.items() for label in labels}
-    witnessed = {content: split_of[label] for label, contents in settings.witnesses.items() for content in contents}
-    pairs = zip(store.labels, clip_contents(store), strict=True)
-    met = {label: witnessed[content] for label, content in pairs if label and content in witnessed}
+def _classes_met(store: Store, settings: RunSettings) -> dict[str, set[str]]:
+    """The store's classes that hold footage the run has seen, each with the splits that it saw that in."""
     here, there = benchmark_of(store), BENCHMARKS.get(settings.benchmark or "")
-    if here and there and here.family == there.family:  # Their classes are the same, whichever videos they drew.
-        met |= {label: split for label, split in split_of.items() if split != "test"}
+    met: dict[str, set[str]] = {}
+    for split in ("train", "val"):
+        labels = settings.splits.classes[split]
+        found = classes_overlapping(
+            store, [content for label in labels for content in settings.witnesses.get(label, ())]
+        )
+        if here and there and here.family == there.family:  # Their classes are the same, whichever videos they drew.
+            found.update(labels)
+        for label in found:
+            met.setdefault(label, set()).add(split)
     return met
 
 
 def _seen_classes(
-    classes: Sequence[str], split: str, settings: RunSettings, met: dict[str, str], run: str
+    classes: Sequence[str], split: str, settings: RunSettings, met: dict[str, set[str]], run: str
 ) -> list[str]:
     """Refuses held-out classes that are not held out. Equal names in unrelated data are only reported."""
-    leaked = [label for label in classes if met.get(label, split) != split]
+    leaked = [label for label in classes if met.get(label, set()) - {split}]
     if leaked and split != "all":
         raise TatsError(
             f"The run in {run} was trained or validated on {some(leaked)}, so they cannot be {split} classes. "
             "Use the run's own splits, or train again with these."
         )
     learnt = settings.splits.classes["train"] + (settings.splits.classes["val"] if split != "val" else [])
-    names = {label.casefold() for label in learnt}
-    return [label for label in classes if label.casefold() in names]
+    names = {name_key(label) for label in learnt}
+    return [label for label in classes if name_key(label) in names]

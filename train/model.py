@@ -49,6 +49,10 @@ class FewShotModel(nn.Module, ABC):
     trust_levels = 1
     """How many ways there are to weigh what was learnt. Validation tries each with `set_trust`."""
 
+    @property
+    def embedding_width(self) -> int:
+        return sum(vectors * width for vectors, width in self.stream_shapes)
+
     @abstractmethod
     def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> Tensors:
         """The CPU's share of one clip. Called from several threads."""

@@ -3,7 +3,8 @@
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +12,12 @@ from typing import Any, TypeVar
 import safetensors
 import safetensors.torch
 import torch
+from filelock import FileLock, Timeout
 from torch import nn
 
+from tats.durable import Location, write_durably
 from tats.errors import TatsError
 from tats.store import FeatureSet, Store, layout
-from tats.store.files import write_durably
-from tats.store.layout import Location
 from tats.train.default import DefaultModel
 from tats.train.model import FewShotModel, TokenShape
 from tats.train.paper import PaperModel
@@ -25,6 +26,7 @@ from tats.train.splits import Splits
 
 RUN_FORMAT_VERSION = 1
 SETTINGS, MODEL, STATE = "settings.json", "model.safetensors", "state.safetensors"
+_LOCK = ".lock"
 Record = TypeVar("Record")
 
 
@@ -41,7 +43,9 @@ class RunSettings:
     clips_sha256: str
     """Of the training and validation clips, so that a run resumes only on the data it began with."""
     witnesses: Mapping[str, list[str]]
-    """A few clips' contents for each class that the run saw: they recognise the same data in any store."""
+    """The contents of the clips that the run saw, by class: they recognise the same data in any store."""
+    by_group: bool = False
+    """Whether its episodes keep groups apart."""
 
     def to_json(self) -> bytes:
         return json.dumps({"format": "tats-run", "version": RUN_FORMAT_VERSION, **asdict(self)}, indent=2).encode()
@@ -56,6 +60,7 @@ class RunSettings:
             "way": self.shape.way,
             "shot": self.shape.shot,
             "seed": self.seed,
+            "by-group": self.by_group,
             "processes": self.processes,
             **{f"{split} classes": self.splits.classes[split] for split in ("train", "val")},
             "tracks": self.tracks.name,
@@ -105,22 +110,32 @@ def read_settings(run: Path) -> RunSettings:
     return read_record(run, "tats-run", RUN_FORMAT_VERSION, "tats train", parse)
 
 
-def claim_folder(
+@contextmanager
+def claimed_folder(
     run: Path, record: bytes, now: Mapping[str, Any], read_before: Callable[[], Mapping[str, Any]]
-) -> None:
-    """Starts a run in a new folder, or checks that the one there has the same fixed settings."""
-    if (run / SETTINGS).exists():
-        before = read_before()
-        changed = [key for key in now if before.get(key) != now[key]]
-        if not changed:
-            return
-        if (run / STATE).exists() or (run / MODEL).exists():
-            key = changed[0]
-            difference = "other clips" if key == "clips_sha256" else f"{key} = {before.get(key)}, not {now[key]}"
-            raise TatsError(f"The run in {run} was trained with {difference}. Repeat its command, or name a new --run.")
-    elif run.exists() and (run.is_file() or any(not path.name.startswith(".") for path in run.iterdir())):
+) -> Iterator[None]:
+    """Keeps other commands out of a new run's folder, or of one whose run has the same fixed settings."""
+    if run.is_file() or (any(run.glob("[!.]*")) and not (run / SETTINGS).exists()):
         raise TatsError(f"{run} is not a run and is not empty. Name a new folder with --run.")
-    write_durably(run / SETTINGS, record)
+    if (run / SETTINGS).exists():
+        read_before()  # Another program's folder gets no lock file.
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(run / _LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise TatsError(f"Another command is training in {run}. Wait for it, or name a new --run.") from error
+    with lock:
+        if (run / STATE).exists() or (run / MODEL).exists():
+            before = read_before()
+            if key := next((key for key in now if before.get(key) != now[key]), None):
+                difference = "other clips" if key == "clips_sha256" else f"{key} = {before.get(key)}, not {now[key]}"
+                raise TatsError(
+                    f"The run in {run} was trained with {difference}. Repeat its command, or name a new --run."
+                )
+        # What training does not depend on, such as the test classes, may have changed.
+        if not (run / SETTINGS).exists() or (run / SETTINGS).read_bytes() != record:
+            write_durably(run / SETTINGS, record)
+        yield
 
 
 def save_tensors(file: Path, tensors: Mapping[str, torch.Tensor], facts: Mapping[str, Any]) -> None:

@@ -12,11 +12,14 @@ from tats.train.cache import ClipCache
 from tats.train.episodes import Episodes, Pool
 from tats.train.loader import Request, load_batches, prepared_batch
 from tats.train.model import FewShotModel
+from tats.train.spill import SpilledRows
 
 # What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.
 _CPU_CLIPS, _GPU_CLIPS = 8, 64
 _CPU_NUMBERS, _GPU_NUMBERS = 1 << 21, 1 << 27
-_MOST_PAIRS = 4000**2
+_MOST_HELD_BYTES = 500_000_000
+"""For the embeddings, and again for the table of all their similarities."""
+Embeddings = torch.Tensor | SpilledRows
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,44 @@ class Score:
     """int [E, W, Q], the class that each query was given, as a position in the pool's classes."""
 
 
-@torch.no_grad()
 def embed_clips(
     store: Store | ClipCache, ids: Sequence[str], model: FewShotModel, device: torch.device, *, progress: bool = False
 ) -> torch.Tensor:
+    embeddings = torch.empty(len(ids), model.embedding_width, device=device)
+    _embed_into(embeddings, store, ids, model, progress)
+    return embeddings
+
+
+@torch.no_grad()
+def _embed_into(
+    embeddings: Embeddings, store: Store | ClipCache, ids: Sequence[str], model: FewShotModel, progress: bool
+) -> None:
     model.eval()
-    size = _CPU_CLIPS if device.type == "cpu" else _GPU_CLIPS
+    size = clips_at_once(embeddings.device)
     requests = (Request(ids[start : start + size]) for start in range(0, len(ids), size))
-    embeddings = []
     with progress_bar(len(ids), "Embedding", "clip", show=progress) as bar:
-        for batch in load_batches(store, model, requests, device):
-            embeddings.append(model.embed(batch))
-            bar.update(len(embeddings[-1]))
-    return torch.cat(embeddings)
+        for number, batch in enumerate(load_batches(store, model, requests, embeddings.device)):
+            embeddings[number * size : (number + 1) * size] = rows = model.embed(batch)
+            bar.update(len(rows))
+
+
+def clips_at_once(device: torch.device) -> int:
+    return _CPU_CLIPS if device.type == "cpu" else _GPU_CLIPS
+
+
+def score_model(
+    store: Store, model: FewShotModel, pool: Pool, episodes: Episodes, device: torch.device, *, progress: bool = False
+) -> Score:
+    """Embeds only the clips that were drawn, and takes bounded memory however many those are."""
+    drawn = np.unique(np.concatenate([episodes.support, episodes.query], axis=2))
+    shape = len(drawn), model.embedding_width
+    fits = 4 * shape[0] * shape[1] <= (
+        _MOST_HELD_BYTES if device.type != "cuda" else torch.cuda.mem_get_info(device)[0] / 2
+    )
+    embeddings = torch.empty(shape, device=device) if fits else SpilledRows(*shape, device)
+    _embed_into(embeddings, store, [pool.ids[position] for position in drawn], model.to(device), progress)
+    support, query = (np.searchsorted(drawn, clips) for clips in (episodes.support, episodes.query))
+    return score_episodes(model, embeddings, pool, Episodes(episodes.classes, support, query))
 
 
 @torch.no_grad()
@@ -59,23 +87,33 @@ def all_similarities(model: FewShotModel, first: torch.Tensor, second: torch.Ten
     """[A, B, streams]."""
     frames = max(vectors for vectors, _ in model.stream_shapes)
     size = max(32, _batch_size(first.device, len(second) * frames**2))
-    return torch.cat([model.similarities(rows[None], second[None])[0] for rows in first.split(size)])
+    table = first.new_empty(len(first), len(second), len(model.stream_shapes))
+    for rows, part in zip(first.split(size), table.split(size), strict=True):
+        part[:] = model.similarities(rows[None], second[None])[0]
+    return table
 
 
 def _episode_similarities(
-    model: FewShotModel, embeddings: torch.Tensor, query: torch.Tensor, support: torch.Tensor
+    model: FewShotModel, embeddings: Embeddings, query: torch.Tensor, support: torch.Tensor
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Query-support and support-support similarities, for some episodes at a time."""
     rows = torch.cat([query, support], dim=1) if model.compares_supports else query
     # Comparing every pair once is one large product, and several times cheaper per pair than gathering.
-    every_pair = len(embeddings) ** 2 < min(8 * rows.numel() * support.shape[1], _MOST_PAIRS)
-    table = all_similarities(model, embeddings, embeddings) if every_pair else None
+    most_pairs = min(8 * rows.numel() * support.shape[1], _MOST_HELD_BYTES // (4 * len(model.stream_shapes)))
+    table = None
+    if isinstance(embeddings, torch.Tensor) and len(embeddings) ** 2 < most_pairs:
+        table = all_similarities(model, embeddings, embeddings)
+    every_pair = table is not None
     numbers = rows.shape[1] * (support.shape[1] * len(model.stream_shapes) if every_pair else embeddings.shape[1])
     size = _batch_size(embeddings.device, numbers)
+
+    def gather(clips: torch.Tensor) -> torch.Tensor:
+        return embeddings.index_select(0, clips.flatten()).unflatten(0, clips.shape)
+
     for first, second in zip(rows.split(size), support.split(size), strict=True):
         if table is None:
-            gathered = embeddings.index_select(0, first.flatten()).unflatten(0, first.shape)
-            supports = gathered[:, query.shape[1] :] if model.compares_supports else embeddings[second]
+            gathered = gather(first)
+            supports = gathered[:, query.shape[1] :] if model.compares_supports else gather(second)
             similar = model.similarities(gathered, supports)
         else:
             similar = table[first[:, :, None], second[:, None]]
@@ -83,7 +121,7 @@ def _episode_similarities(
 
 
 @torch.no_grad()
-def score_episodes(model: FewShotModel, embeddings: torch.Tensor, pool: Pool, episodes: Episodes) -> Score:
+def score_episodes(model: FewShotModel, embeddings: Embeddings, pool: Pool, episodes: Episodes) -> Score:
     device = embeddings.device
     count, way, shot = episodes.support.shape
     query, support = (

@@ -1,6 +1,5 @@
 """Which classes are for training, validation and testing."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from tats.errors import TatsError, some, suggestion
-from tats.sources.benchmarks import BENCHMARKS, Benchmark
+from tats.names import Names, name_key
 from tats.sources.clips import SPLITS
 from tats.sources.table import read_table
 from tats.store import Store
+from tats.train.footage import benchmark_of, origins_of
 from tats.train.settings import USUAL_WAY
 
 
@@ -36,11 +36,6 @@ def listed_labels(store: Store) -> list[str]:
             "folder with one subfolder for each class, or from a list with a label column."
         )
     return labels
-
-
-def benchmark_of(store: Store) -> Benchmark | None:
-    names = store.listed["benchmark"].drop_null().unique().to_pylist()
-    return BENCHMARKS.get(names[0]) if names else None
 
 
 def given_splits(store: Store, file: Path | None) -> Splits | None:
@@ -82,8 +77,8 @@ def _read_splits(file: Path, labels: Sequence[str], store: str) -> Splits:
 
 
 def _folded(label: str) -> str:
-    # Spreadsheets turn 007 into 7, and macOS decomposes the accents in folder names.
-    return label.lstrip("0") if label.isdigit() else unicodedata.normalize("NFC", label).casefold()
+    # Spreadsheets turn 007 into 7.
+    return label.lstrip("0") if label.isdigit() else name_key(label)
 
 
 def seeded_splits(labels: Sequence[str], way: int | None, seed: int) -> Splits:
@@ -98,25 +93,19 @@ def seeded_splits(labels: Sequence[str], way: int | None, seed: int) -> Splits:
     return _grouped({labels[position]: name for position, name in zip(order, names, strict=True)}, f"seed {seed}")
 
 
-def clip_contents(store: Store) -> list[str]:
-    """For each clip, a key that it shares with its copies under other names.
-
-    A benchmark's clips count as its lists count them, copies or not.
-    """
-    if benchmark := benchmark_of(store):
-        return [f"{benchmark.family}:{clip_id}" for clip_id in store.ids]
-    columns = (store.column(name) for name in ("source_sha256", "start", "end"))
-    return [f"{sha256[:16]}:{start}:{end}" for sha256, start, end in zip(*columns, strict=True)]
-
-
 def refuse_shared_clips(store: Store, splits: Splits) -> None:
+    """Groups may cross: splits divide classes, and one actor usually does them all."""
     split_of = {label: split for split, labels in splits.classes.items() for label in labels}
-    seen: dict[str, tuple[str, str]] = {}
-    for clip_id, label, content in zip(store.ids, store.labels, clip_contents(store), strict=True):
-        if label in split_of:
-            other, split = seen.setdefault(content, (clip_id, split_of[label]))
-            if split != split_of[label]:
-                raise TatsError(
-                    f"{other} ({split}) and {clip_id} ({split_of[label]}) are the same video. Remove one from "
-                    "the source and extract again."
-                )
+    sides = [split_of.get(label or "") for label in store.labels]
+    for first, second in origins_of(store).crossings(sides)[:1]:
+        raise TatsError(
+            f"{store.ids[first]} ({sides[first]}) and {store.ids[second]} ({sides[second]}) are the same video, or "
+            "overlap in it. Remove or trim one and extract again, or put their classes in one split with --splits."
+        )
+
+
+def respelt(splits: Splits, store: Store) -> Splits:
+    """A run's splits, with its classes as this store spells them."""
+    names = Names(listed_labels(store))
+    classes = {split: sorted({names.find(one) or one for one in labels}) for split, labels in splits.classes.items()}
+    return Splits(classes, splits.origin)

@@ -4,23 +4,23 @@ import hashlib
 import json
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.progress import note
 from tats.sources.benchmarks import Benchmark
 from tats.store import Store, layout, open_store
-from tats.store.layout import Location
 from tats.train.episodes import Pool, fit_shape, make_pool
+from tats.train.footage import benchmark_of, clip_contents
 from tats.train.loop import Trainer
 from tats.train.metrics_log import require_tensorboard
 from tats.train.ranks import join_ranks
-from tats.train.run import STATE, RunSettings, claim_folder, open_store_for, read_settings
+from tats.train.run import STATE, RunSettings, claimed_folder, open_store_for, read_settings
 from tats.train.settings import Recipe, find_recipe
 from tats.train.splits import (
-    benchmark_of,
-    clip_contents,
     given_splits,
     listed_labels,
     refuse_shared_clips,
@@ -28,7 +28,8 @@ from tats.train.splits import (
 )
 
 RUNS = Path("runs")
-_WITNESSES_PER_CLASS = 16
+_BENCHMARK_WITNESSES = 16
+"""For each class. A benchmark's are also known by their names."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def train(
     shot: int = 1,
     seed: int = 0,
     split_seed: int = 0,
+    by_group: bool | None = None,
     points: int | None = None,
     selection: str | None = None,
     seed_frames: str | None = None,
@@ -87,15 +89,17 @@ def train(
         listed_labels(data), way, split_seed
     )
     refuse_shared_clips(data, classes)
-    pool, val = make_pool(data, classes.classes["train"]), make_pool(data, classes.classes["val"])
+    if by_group is None and (folder / STATE).exists() and not read_settings(folder).by_group:
+        by_group = False  # A run goes on as it began.
+    pool, val = (make_pool(data, classes.classes[split], by_group=by_group) for split in ("train", "val"))
     shape = fit_shape(data, pool, "train", way, shot, chosen.queries)
     if val.classes:
-        fit_shape(data, val, "val", None, shot, 1)
+        fit_shape(data, val, "val", min(shape.way, len(val.classes)) if len(val.classes) > 1 else None, shot, 1)
     chosen = replace(chosen, episodes=_usual_episodes(chosen, pool, benchmark) if episodes is None else episodes)
     require_range("--episodes", chosen.episodes, 1, 10**8)
     clips_sha256, witnesses = _identify(data, (pool, val))
 
-    with join_ranks(device) as ranks:
+    with join_ranks(device) as ranks, ExitStack() as held:
         settings = RunSettings(
             chosen,
             shape,
@@ -107,9 +111,11 @@ def train(
             benchmark.name if benchmark else None,
             clips_sha256,
             witnesses,
+            pool.has_groups or val.has_groups,
         )
         if ranks.leads:
-            claim_folder(folder, settings.to_json(), settings.fixed(), lambda: read_settings(folder).fixed())
+            record, fixed = settings.to_json(), settings.fixed()
+            held.enter_context(claimed_folder(folder, record, fixed, lambda: read_settings(folder).fixed()))
             note(_introduction(data, settings, pool), show=progress)
         ranks.wait()
         trainer = Trainer(data, folder, settings, pool, val, ranks)
@@ -145,7 +151,8 @@ def _identify(store: Store, pools: Sequence[Pool]) -> tuple[str, dict[str, list[
     for pool in pools:
         for clip_id, number in zip(pool.ids, pool.class_of, strict=True):
             by_class.setdefault(pool.classes[number], []).append(content[clip_id])
-    witnesses = {label: sorted(contents)[:_WITNESSES_PER_CLASS] for label, contents in by_class.items()}
+    most = _BENCHMARK_WITNESSES if benchmark_of(store) else None
+    witnesses = {label: sorted(contents)[:most] for label, contents in by_class.items()}
     return hashlib.sha256(json.dumps(by_class).encode()).hexdigest(), witnesses
 
 
@@ -154,6 +161,7 @@ def _introduction(store: Store, settings: RunSettings, pool: Pool) -> str:
     lacking = len(store.failed) + store.pending
     return (
         f"Classes from {settings.splits.origin}: {counts}. {len(pool.ids)} training clips; "
-        f"{settings.shape.way}-way {settings.shape.shot}-shot episodes with {settings.shape.queries} queries a class."
+        f"{settings.shape.way}-way {settings.shape.shot}-shot episodes with {settings.shape.queries} queries a class"
+        + (", by group." if settings.by_group else ".")
         + (f" Left out: {lacking} clips that failed or are not extracted yet." if lacking else "")
     )

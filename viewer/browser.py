@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.pictures.files import jpeg_address
 from tats.pictures.footage import clip_pictures, path_frames, scaled, token_colours, video_frames
 from tats.store import Store, open_store
 from tats.store.arrays import PATH_UNITS
-from tats.store.layout import Location
 
 if TYPE_CHECKING:
     from tats.viewer.insight import Insight
@@ -61,27 +61,28 @@ class Browser:
             self._insight = self._insight or Insight(self.store, self._run, self._features)
             return self._insight
 
-    def listing(self, numbers: Sequence[int] | None = None) -> dict[str, Any]:
-        """Of these complete clips, or all; then every failed one."""
+    def listing(self, numbers: Sequence[int] | None = None, failed: Sequence[str] | None = None) -> dict[str, Any]:
+        """Of these complete clips and these failed ones, or all."""
         store = self.store
+        errors = store.failed if failed is None else {name: store.failed[name] for name in failed}
         columns: dict[str, list[Any]] = {"ids": store.ids, "labels": store.labels, "splits": store.column("split")}
         chosen = {name: values if numbers is None else [values[n] for n in numbers] for name, values in columns.items()}
-        rows = store.listed.select(["id", "label", "split"]).to_pylist() if store.failed else []
+        rows = store.listed.select(["id", "label", "split"]).to_pylist() if errors else []
         return {
             "store": Path(store.location).name,
             "total": len(store),
             "pending": store.pending,
             "model": self._run.name if self._run else "the training-free model",
             **chosen,
-            "failed": [row | {"error": store.failed[row["id"]]} for row in rows if row["id"] in store.failed],
+            "failed": [row | {"error": errors[row["id"]]} for row in rows if row["id"] in errors],
         }
 
     @cached_property
     def statistics(self) -> dict[str, list[float]]:
         return {name: np.round(values, 3).tolist() for name, values in self.store.track_statistics().items()}
 
-    def part(self, name: str, number: int) -> Any:
-        """`name` is one of PARTS."""
+    def part(self, name: str, number: int, among: Sequence[int] | None = None) -> Any:
+        """`name` is one of PARTS. Similar clips are looked for `among` these, or all."""
         clip = self.clip(self.store.ids[number])
         if name == "frames":
             size = scaled(clip.size, min(max(clip.size), _FRAME_PIXELS))
@@ -97,7 +98,7 @@ class Browser:
                 "boxes": self.insight().boxes(clip),
             }
         if name == "similar":
-            return self.insight().similar(clip)
+            return self.insight().similar(clip, among)
         return {
             "size": clip.size,
             "grid": clip.scale.shape,

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import TatsError, some
+from tats.outputs import claim_output
 from tats.pictures.drawing import PALETTE, contact_sheet, with_boxes, with_trails
-from tats.pictures.files import write_picture, write_video
+from tats.pictures.files import encode_picture, encode_video
 from tats.pictures.footage import clip_pictures, moved_videos
-from tats.store.files import check_output
-from tats.store.layout import Location
 from tats.viewer.browser import Browser
 
 _SHEET_PIXELS, _MOVING_PIXELS, _COLUMNS = 320, 640, 4
@@ -25,15 +25,17 @@ def render_clip(
     features: Sequence[str] = (),
     run: Location | None = None,
     root: Location | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """`file` ends in .png, .gif or .mp4. With no id, the store's first clip is drawn."""
-    path, browser = Path(file), Browser(store, features, run, root)
+    browser = Browser(store, features, run, root)
     data = browser.store
-    videos = data.listed["path"].to_pylist() + moved_videos(data.listed["id"].to_pylist(), root)
-    check_output("--render", file, (".png", ".gif", ".mp4"), videos)
     if not data.ids:
         raise TatsError(f"{data.location} has no complete clip to draw (failed: {some(data.failed) or 'none'}).")
-    clip, kind = data[clip_id or data.ids[0]], path.suffix.lower()
+    clip = data[clip_id or data.ids[0]]
+    videos = data.listed["path"].to_pylist() + moved_videos(data.listed["id"].to_pylist(), root)
+    output = claim_output("--render", file, (".png", ".gif", ".mp4"), overwrite=overwrite, inputs=videos)
+    kind = output.suffix
     steps = range(0, len(clip.paths), clip.stride if kind == ".png" else 1)
     pictures = clip_pictures(data, clip, steps, _SHEET_PIXELS if kind == ".png" else _MOVING_PIXELS, root)
     weights, people = browser.insight().weights(clip), browser.insight().boxes(clip)
@@ -50,7 +52,8 @@ def render_clip(
         frames.append(with_boxes(with_trails(rgb, clip, step, weights), boxes))
     fps = float(np.clip((len(frames) - 1) / (np.ptp(clip.seconds) + 1e-9), _SLOWEST_FPS, _FASTEST_FPS))
     if kind == ".mp4":
-        write_video(path, frames, fps)
+        with output.writing() as partial:
+            encode_video(partial, frames, fps)
     else:
-        write_picture(path, [contact_sheet(frames, _COLUMNS)] if kind == ".png" else frames, fps)
-    return path
+        output.write(encode_picture(kind[1:], [contact_sheet(frames, _COLUMNS)] if kind == ".png" else frames, fps))
+    return output.path

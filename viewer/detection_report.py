@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.pictures.drawing import PALETTE, with_boxes
 from tats.pictures.footage import scaled, video_frames
 from tats.stad.tubes import Tube, tube_iou, tubes_by_video
-from tats.store.layout import Location
 from tats.viewer import report
 
 if TYPE_CHECKING:
@@ -33,14 +33,15 @@ def report_detector(
     run: Location | None = None,
     *,
     baseline: Location | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> DetectorScores:
     """Evaluates as `evaluate_detector` does, and writes the page."""
     from tats.stad.evaluation import evaluate_detector, examine_detector
     from tats.train.metrics_log import read_metrics
 
-    path = report.report_file(file)
-    tested = examine_detector(store, run, **options)
+    path = report.report_file(file, overwrite)
+    tested = examine_detector(store, run, overwrite=overwrite, **options)
     same = {"truth": tested.truth, "split": tested.split, "device": options.get("device", "auto")}
     scores, other = tested.scores, evaluate_detector(store, baseline, **same) if baseline else None
     name, other_name, labels = Path(scores.run).name, Path(baseline or "").name, list(scores.per_class)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.pictures.footage import clip_pictures
-from tats.store.layout import Location
 from tats.viewer import report
 
 if TYPE_CHECKING:
@@ -23,16 +23,17 @@ def report_evaluation(
     run: Location | None = None,
     *,
     baseline: Location | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> Evaluation:
     """Evaluates as `evaluate` does, and writes the page. A run's usual `baseline` is the training-free model."""
     from tats.train.evaluation import examine, score_beside
     from tats.train.metrics_log import read_metrics
 
-    path = report.report_file(file)
+    path = report.report_file(file, overwrite)
     examined = examine(store, run, **options)
     result, classes = examined.result, examined.pool.classes
-    other = score_beside(examined, baseline, options.get("device", "auto")) if run or baseline else None
+    other = score_beside(examined, Path(baseline), options.get("device", "auto")) if baseline else examined.untrained
     name, other_name = (Path(folder).name if folder else _UNTRAINED for folder in (run, baseline))
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (examined.episodes.classes[..., None], examined.score.guesses), 1)

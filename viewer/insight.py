@@ -22,6 +22,7 @@ class Insight:
         self._store, self._features = store, features
         self._model = load_model(run, read_settings(run)) if run else untrained_model(store.tokens)
         self._embedding = lru_cache(maxsize=2048)(self._embed)
+        self._scenes = lru_cache(maxsize=1)(self._scenes_of)
 
     def weights(self, clip: Clip) -> np.ndarray:
         """[P], 1 for the point that counts most and 0 for those that the model leaves out."""
@@ -31,24 +32,22 @@ class Insight:
     def _embed(self, clip_id: str) -> torch.Tensor:
         return embed_clips(self._store, [clip_id], self._model, torch.device("cpu"))[0]
 
-    @cached_property
-    def _scenes(self) -> np.ndarray:
-        scenes = np.stack([self._store.mean_cls(clip_id) for clip_id in self._store.ids])
+    def _scenes_of(self, numbers: Sequence[int]) -> np.ndarray:
+        scenes = np.stack([self._store.mean_cls(self._store.ids[number]) for number in numbers])
         return np.asarray(scenes / (np.linalg.norm(scenes, axis=1, keepdims=True) + 1e-9))
 
-    def similar(self, clip: Clip) -> list[dict[str, Any]]:
+    def similar(self, clip: Clip, among: Sequence[int] | None = None) -> list[dict[str, Any]]:
         """Embedding a whole store would take minutes, so the model ranks the clips whose CLS tokens are nearest."""
         ids, labels = self._store.ids, self._store.labels
-        nearest = np.argsort(-self._scenes @ clip.cls.mean(axis=0))[: _CANDIDATES + 1].tolist()
+        candidates = range(len(ids)) if among is None else tuple(among)
+        order = np.argsort(-self._scenes(candidates) @ clip.cls.mean(axis=0))
+        nearest = [candidates[place] for place in order[: _CANDIDATES + 1]]
         if not (numbers := [number for number in nearest if ids[number] != clip.id]):
             return []
         others = torch.stack([self._embedding(ids[number]) for number in numbers])
         scores = self._model.likeness(all_similarities(self._model, self._embedding(clip.id)[None], others))[0].tolist()
         ranked = sorted(zip(scores, numbers, strict=True), reverse=True)[:_SHOWN]
-        return [
-            {"number": number, "id": ids[number], "label": labels[number], "score": round(score, 3)}
-            for score, number in ranked
-        ]
+        return [{"id": ids[number], "label": labels[number], "score": round(score, 3)} for score, number in ranked]
 
     @cached_property
     def _queries(self) -> QueryStore | None:
@@ -65,7 +64,7 @@ class Insight:
         if queries is None or clip.id not in queries.windows:
             return None
         names = queries.windows[clip.id]
-        if queries.fact(names[0], "source_sha256") != self._store.fact(clip.id, "source_sha256"):
+        if queries.fact(names[0], "footage") != self._store.fact(clip.id, "footage"):
             return None
         starts = clip.frame_indices[0] + np.cumsum([0, *(queries.fact(name, "frame_count") for name in names[:-1])])
         read, steps = lru_cache(maxsize=1)(queries.__getitem__), []

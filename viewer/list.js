@@ -4,10 +4,9 @@ const PAGE_CLIPS = 48;
 const LITTLE_MOTION = 0.1;
 const LOW_VISIBILITY = 0.7;
 
-// With no number the clip cannot be opened: it failed, or is not in this page.
-function card(number, id, detail, signal, thumbnail) {
+// With no number the clip cannot be opened: it failed.
+function card(number, id, detail, signal) {
   const text = [element("div", { title: id }, id), element("div", { className: "quiet" }, detail)];
-  if (thumbnail) text.unshift(element("img", { alt: "", src: thumbnail }));
   if (number === undefined) return element("div", { className: "card" }, ...text);
   const image = element("img", { alt: "" });
   ask(`thumbnail/${number}`, signal).then((address) => (image.src = address), complain);

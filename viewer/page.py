@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import require_range
+from tats.outputs import claim_output
 from tats.progress import progress_bar
 from tats.store import Store
-from tats.store.files import write_durably
-from tats.store.layout import Location
 from tats.store.reader import unknown_clip
 from tats.viewer.browser import PARTS, Browser
 
 MOST_CLIPS = 500
 """About 200 MB, beyond which browsers struggle."""
 NO_NETWORK = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_SUFFIXES = (".html", ".htm")
 _SCRIPTS = ("data.js", "list.js", "drawing.js", "player.js", "main.js")
 
 
@@ -48,27 +49,30 @@ def write_page(
     features: Sequence[str] = (),
     run: Location | None = None,
     root: Location | None = None,
+    overwrite: bool = False,
     progress: bool = False,
 ) -> Path:
-    """`path` is an .html file, or a folder for index.html. `ids` is a clip's id, or a pattern with * and ?."""
+    """`path` is an .html file, or a folder for index.html. `ids` is a clip's id, or a pattern with * and ?.
+
+    The page is made to be passed on, so it holds nothing of any other clip.
+    """
     require_range("--sample", sample, 1, MOST_CLIPS)
-    file = Path(path) if Path(path).suffix.lower() in (".html", ".htm") else Path(path, "index.html")
+    file = Path(path) if Path(path).suffix.lower() in _SUFFIXES else Path(path, "index.html")
+    output = claim_output("--html", file, _SUFFIXES, overwrite=overwrite)
     browser = Browser(store, features, run, root)
     numbers = _sample(browser.store, ids, sample)
+    failed = [name for name in browser.store.failed if ids not in browser.store and fnmatchcase(name, ids or "*")]
     answers: dict[str, Any] = {
-        "listing": browser.listing(numbers),
+        "listing": browser.listing(numbers, failed),
         "statistics": {
             name: np.round(values, 3).tolist() for name, values in browser.store.track_statistics(numbers).items()
         },
     }
     with progress_bar(len(numbers), "Drawing", "clip", show=progress) as bar:
         for place, number in enumerate(numbers):
-            answers |= {f"{part}/{place}": browser.part(part, number) for part in PARTS}
-            for other in answers[f"similar/{place}"]:
-                if other["number"] not in numbers:
-                    other["thumbnail"] = browser.part("thumbnail", other["number"])
+            answers |= {f"{part}/{place}": browser.part(part, number, among=numbers) for part in PARTS}
             bar.update()
-    write_durably(file, front_end(answers))
+    output.write(front_end(answers))
     return file
 
 
@@ -76,9 +80,8 @@ def _sample(store: Store, pattern: str | None, count: int) -> list[int]:
     """A seeded draw that takes from each class in turn."""
     wanted = np.arange(len(store))
     if pattern:
-        wanted = np.flatnonzero(
-            [name == pattern if pattern in store else fnmatchcase(name, pattern) for name in store.ids]
-        )
+        one = store.fact(pattern, "id") if pattern in store else None
+        wanted = np.flatnonzero([name == one if one else fnmatchcase(name, pattern) for name in store.ids])
         if not len(wanted):
             raise unknown_clip(store.location, pattern, store.ids, store.failed)
     taken: Counter[str | None] = Counter()

@@ -57,8 +57,8 @@ class Player {
   async addInsight(clip, part, signal) {
     Object.assign(clip, await part("model"));
     this.draw();
-    const cards = (await part("similar")).map(({ id, label, score, thumbnail }) =>
-      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal, thumbnail),
+    const cards = (await part("similar")).map(({ id, label, score }) =>
+      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal),
     );
     byId("similar").replaceChildren(...cards);
   }

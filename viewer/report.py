@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from pathlib import Path
 
 import numpy as np
 
+from tats.durable import Location
 from tats.errors import TatsError
+from tats.outputs import Output, claim_output
 from tats.pictures.drawing import contact_sheet
 from tats.pictures.files import jpeg_address
-from tats.store.files import check_output, write_durably
-from tats.store.layout import Location
 from tats.viewer.page import NO_NETWORK, asset
 
 MOST_MISTAKES = 12
@@ -18,14 +17,13 @@ _CURVE_POINTS, _MOST_MATRIX_CLASSES = 200, 30
 _CURVE_TITLES = {"loss": "Loss", "accuracy": "Training accuracy", "val_accuracy": "Validation accuracy"}
 
 
-def report_file(file: Location | None) -> Path:
+def report_file(file: Location | None, overwrite: bool) -> Output:
     if file is None:
         raise TatsError("--baseline is shown in a report. Add --report FILE.html.")
-    check_output("--report", file, (".html",))
-    return Path(file)
+    return claim_output("--report", file, (".html",), overwrite=overwrite)
 
 
-def write_report(file: Path, title: str, summary: str, sections: Mapping[str, str]) -> None:
+def write_report(file: Output, title: str, summary: str, sections: Mapping[str, str]) -> None:
     body = "".join(f"<h2>{escape(name)}</h2>{content}" for name, content in sections.items() if content)
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -33,7 +31,7 @@ def write_report(file: Path, title: str, summary: str, sections: Mapping[str, st
         f"<title>{escape(title)}</title><style>{asset('style.css')}</style>"
         f'<main class="report"><h1>{escape(title)}</h1><p>{escape(summary)}</p>{body}</main></html>'
     )
-    write_durably(file, page.encode())
+    file.write(page.encode())
 
 
 def curves(metrics: Sequence[Mapping[str, float]]) -> str:

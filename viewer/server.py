@@ -13,8 +13,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
+from tats.durable import Location
 from tats.errors import TatsError, require_range
-from tats.store.layout import Location
 from tats.viewer.browser import PARTS, Browser
 from tats.viewer.page import front_end
 

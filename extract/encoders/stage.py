@@ -16,11 +16,13 @@ from tats.extract.sampling import Span
 from tats.extract.settings import Settings
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size
-from tats.store.layout import FeatureSet
+from tats.store.layout import FeatureSet, code_version
 
 if TYPE_CHECKING:
     import torch
 
+VERSION = 1
+"""Raise it with a change to preprocessing or to a model that moves tokens by more than their rounding."""
 REPOSITORIES = {
     **{f"dinov2-{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large", "giant")},
     "siglip2-base": "google/siglip2-base-patch16-224",
@@ -144,13 +146,18 @@ class EncoderStage(Stage):
             "image_size": preprocessing.side,
             "patch_size": encoder.patch_size,
             "precision": self.settings.precision,
+            **code_version("encoder_version", VERSION),
         }
         kinds = ["tokens" if self.first else "pooled"]
         if encoder.model_type not in DINOV2:
             identity |= {"filter": preprocessing.kernel, "mean": [*preprocessing.mean], "std": [*preprocessing.std]}
             identity |= {"resized_short_side": preprocessing.short_side} if preprocessing.short_side else {}
             kinds = ["pooled", "tokens"] if self.first else kinds
-        origin = {"backbone": encoder.checkpoint.name, "revision": encoder.checkpoint.revision}
+        origin = {
+            "backbone": encoder.checkpoint.name,
+            "revision": encoder.checkpoint.revision,
+            "encoder_version": VERSION,
+        }
         return tuple(FeatureSet(kind, identity, origin) for kind in kinds)
 
     @property

@@ -1,7 +1,7 @@
 """Reads video files in a child process."""
 
-import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tats.errors import VideoError
@@ -9,8 +9,9 @@ from tats.extract import fingerprint
 from tats.extract.engine.child import Child, Handler
 from tats.extract.engine.watchdog import Watchdog
 from tats.extract.stage import Extracted, Stage, Wanted
-from tats.extract.video.decoding import open_video
+from tats.extract.video.decoding import VideoFile
 from tats.extract.video.decord_video import DecordFile
+from tats.extract.video.opening import open_video, read_as
 from tats.extract.video.reading import Footage, read_video
 
 
@@ -38,20 +39,21 @@ def _handler(stages: Sequence[Stage], decoder: str, threads: int) -> Handler:
 def read_file(
     clips: Sequence[Wanted], watchdog: Watchdog, stages: Sequence[Stage], decoder: str, threads: int
 ) -> Iterator[Footage | Extracted]:
-    path = clips[0].source.path
-    size_bytes, mtime_ns = fingerprint.size_and_time(path)
-    if not size_bytes:
+    path, fps = clips[0].source.path, clips[0].source.fps
+    before = fingerprint.stat_of(path)
+    if not before.size_bytes:
         raise VideoError("the file is empty")
-    video = DecordFile(path) if decoder == "decord" and os.path.isfile(path) else open_video(path, threads)
-    columns = {"source_bytes": size_bytes, "source_mtime_ns": mtime_ns, "made_with": video.decoder}
+    video = open_video(path, threads, fps)
+    video = DecordFile(path) if decoder == "decord" and isinstance(video, VideoFile) else video
+    columns = before.columns() | {"read_as": read_as(fps), "made_with": video.decoder}
 
     def check_source() -> None:
-        if fingerprint.size_and_time(path) != (size_bytes, mtime_ns):
+        if replace(fingerprint.stat_of(path), stamp=before.stamp) != before:  # A new link changes only the stamp.
             raise VideoError("the file changed while it was read")
 
     for reply in read_video(video, clips, stages, watchdog.alive, check_source):
         if isinstance(reply, Footage):
             if "source_sha256" not in columns:  # Only now, so that a file past the limits is refused unread.
                 columns["source_sha256"] = fingerprint.content_sha256(path, watchdog.alive)
-            reply.columns = columns
+            reply.columns = columns | {"corrections": video.corrections_text()}
         yield reply

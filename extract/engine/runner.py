@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ class Runner:
 
     def __init__(self, stages: Sequence[Stage], places: set[int], device: torch.device, stall_seconds: float) -> None:
         """Loads the stages at `places`."""
-        self._device, self._halvings, self._launching = device, 0, threading.Lock()
+        self._device, self._halvings = device, 0
+        self._launching = nullcontext() if device.type == "cpu" else threading.Lock()
         self._models = {place: stages[place].load(device, stall_seconds) for place in sorted(places)}
         self._names = [{features.kind: features.name for features in stage.feature_sets} for stage in stages]
 
@@ -52,7 +54,7 @@ class Runner:
     @torch.inference_mode()
     def _run(self, batch: Batch) -> list[Extracted]:
         views = {place: frames for place in self._models if (frames := Frames(batch, place)).takes}
-        with threading.Lock() if self._device.type == "cpu" else self._launching:
+        with self._launching:
             arrived = download([self._models[place].launch(frames) for place, frames in views.items()], self._device)
         made: dict[int, dict[int, Made]] = {id(take): {} for footage in batch.footage for take in footage.takes}
         for (place, frames), outputs in zip(views.items(), arrived(), strict=True):
@@ -62,7 +64,7 @@ class Runner:
 
     def _extracted(self, footage: Footage, take: Take, made: dict[int, Made]) -> Extracted:
         entries = {}
-        shared = {**footage.columns, "width": take.size[0], "height": take.size[1]}
+        shared = {**footage.columns, "width": take.size[0], "height": take.size[1], "loss": take.loss}
         for place, by_kind in made.items():
             if isinstance(by_kind, VideoError):
                 return Extracted(take.wanted, str(by_kind))
@@ -74,4 +76,4 @@ class Runner:
                 made_with = ", ".join(str(one["made_with"]) for one in (shared, entry.columns) if "made_with" in one)
                 columns = {**shared, **entry.columns, "frame_count": len(take.span.seconds), "made_with": made_with}
                 entries[self._names[place][kind]] = Entry(columns, arrays)
-        return Extracted(take.wanted, None, entries)
+        return Extracted(take.wanted, None, entries, take.loss)

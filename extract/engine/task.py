@@ -44,11 +44,13 @@ class Outcome:
     extracted: int = 0
     written_bytes: int = 0
     failed: dict[str, str] = field(default_factory=dict)
+    losses: dict[str, str] = field(default_factory=dict)
 
     def add(self, other: Outcome) -> None:
         self.extracted += other.extracted
         self.written_bytes += other.written_bytes
         self.failed |= other.failed
+        self.losses |= other.losses
 
 
 def run_task(task: Task, on_clip: Callable[[], object] = lambda: None) -> Outcome:
@@ -92,4 +94,5 @@ def write_results(task: Task, results: Sequence[Extracted]) -> Outcome:
                 entry = Entry({"error": failed[clip_id]}) if clip_id in failed else result.entries[name]
                 entries.append(Entry({**entry.columns, "id": clip_id, "generation": generation}, entry.arrays))
         written_bytes += commit(Files(task.store), features, entries)
-    return Outcome(len(results) - len(failed), written_bytes, failed)
+    losses = {result.wanted.source.id: result.loss for result in results if result.loss}
+    return Outcome(len(results) - len(failed), written_bytes, failed, losses)

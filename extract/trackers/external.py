@@ -13,6 +13,8 @@ import numpy as np
 from tats.errors import TatsError, VideoError, require_choice
 from tats.extract.engine.child import Handler
 from tats.extract.engine.watchdog import Watchdog
+from tats.extract.fingerprint import content_sha256
+from tats.extract.trackers.code_identity import code_sha256
 from tats.extract.trackers.upstream import UPSTREAM, TrackFunction, find_weights, import_upstream, load_upstream
 from tats.extract.video.planes import Size
 
@@ -21,16 +23,16 @@ _STALL_FACTOR = 30
 """A neural tracker takes a whole clip in one call, which on a CPU lasts minutes."""
 
 
-def describe_external(name: str, folder: str | None, others: Sequence[str]) -> tuple[str | None, Size]:
-    """The file that identifies it, and the size of the frames that it takes. `others` are the other valid names."""
+def describe_external(name: str, folder: str | None, others: Sequence[str]) -> tuple[str, Size]:
+    """What identifies its weights or code, and the size of its frames. `others` are the other valid names."""
     if name in UPSTREAM:
         import_upstream(name, folder)
-        return str(find_weights(name, folder)), UPSTREAM[name].canvas
+        return content_sha256(str(find_weights(name, folder))), UPSTREAM[name].canvas
     if ":" not in name:
         require_choice("--tracker", name, [*others, *UPSTREAM, "module:callable"])
     function = _users_function(name)
     width, height = getattr(function, "canvas", USERS_CANVAS)
-    return getattr(sys.modules[function.__module__], "__file__", None), (width, height)
+    return code_sha256(name.partition(":")[0], function), (width, height)
 
 
 def _users_function(name: str) -> TrackFunction:

@@ -1,15 +1,43 @@
 """Tracks that another program saved: one .npz for each clip."""
 
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from tats.errors import VideoError
+from tats.extract.fingerprint import content_sha256
+from tats.sources.clips import printable
+from tats.store import index, layout
+from tats.store.files import Files
+from tats.store.layout import FeatureSet
 
 
 def tracks_file(folder: str, clip_id: str) -> Path:
     return Path(folder, f"{clip_id.lstrip('/')}.npz")
+
+
+def name_of_folder(files: Files, folder: str) -> str:
+    """As much of the end of its path as tells it from other folders in the store: out, or else tapir/out.
+
+    A folder that has been moved or copied keeps its name.
+    """
+    held = defaultdict(list)
+    for features in layout.sound_feature_sets(files):
+        if features.origin.get("tracks_path") == printable(folder):
+            return str(features.settings["tracks_folder"])
+        held[features.settings.get("tracks_folder")].append(features)
+    parts = Path(folder).parts
+    names = [str(Path(*parts[-length:])) for length in range(1, len(parts) + 1)]
+    return next((name for name in names if all(_holds(folder, files, one) for one in held[name])), folder)
+
+
+def _holds(folder: str, files: Files, features: FeatureSet) -> bool:
+    """Whether it has the very files that the set was imported from."""
+    rows = index.read_table(files, features.index, index.FEATURE_SCHEMA).select(["id", "tracks_sha256"]).drop_null()
+    known = {tracks_file(folder, row["id"].partition("#w=")[0]): row["tracks_sha256"] for row in rows.to_pylist()}
+    return all(file.is_file() and content_sha256(str(file)) == sha256 for file, sha256 in known.items())
 
 
 def read_tracks(file: Path, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tats.errors import TatsError
-from tats.extract.fingerprint import content_sha256
 from tats.extract.sampling import Span
 from tats.extract.settings import Settings
 from tats.extract.stage import Stage, StageModel
 from tats.extract.trackers.external import describe_external
 from tats.extract.video.planes import Size
+from tats.sources.clips import printable
 from tats.store.layout import TRACKER_VERSION, FeatureSet
 
 if TYPE_CHECKING:
@@ -68,11 +68,14 @@ def tracker_stage(settings: Settings) -> TrackerStage:
     """Also checks, before any work, that the tracker can be loaded."""
     name, folder, canvas = settings.tracker, settings.tracker_dir, None
     identity = {"tracker": name, TRACKER_VERSION: VERSION, **settings.frame_choice, "grid": settings.grid}
+    origin: dict[str, str] = {}
     if name == "npz":
         if not folder or not os.path.isdir(folder):
             raise TatsError(f"--tracker npz needs --tracker-dir, a folder with ID.npz for each clip; got {folder}.")
-        identity["tracks_folder"] = os.path.basename(folder)
+        identity["tracks_folder"], origin["tracks_path"] = (
+            settings.tracks_folder or os.path.basename(folder),
+            printable(folder),
+        )
     elif name not in BUILT_IN:
-        source, canvas = describe_external(name, folder, others=[*BUILT_IN, "npz"])
-        identity["tracker_sha256"] = source and content_sha256(source)
-    return TrackerStage(settings, FeatureSet("tracks", identity), canvas)
+        identity["tracker_sha256"], canvas = describe_external(name, folder, others=[*BUILT_IN, "npz"])
+    return TrackerStage(settings, FeatureSet("tracks", identity, origin), canvas)

@@ -1,17 +1,20 @@
 """What every source of frames offers, and the limits on them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
 from tats.errors import VideoError
+from tats.extract.video.damage import Damage
 from tats.extract.video.planes import Layout, Size
 
 MAX_SIDE_PIXELS = 8192
 MAX_SECONDS = 6 * 3600
-FRAME_FOLDER_FPS = 25
+ASSUMED_FPS = 25
 
 
 class Frame(Protocol):
@@ -30,12 +33,25 @@ class Frame(Protocol):
         """`layout` is that of the video's first frame."""
 
 
-class Video(Protocol):
+class Video(ABC):
     decoder: str
 
+    @cached_property
+    def damage(self) -> Damage:
+        return Damage()
+
+    def corrections(self) -> list[str]:
+        """How its frames differ from a plain decoding of its bytes. Known once `expected_seconds` has been asked."""
+        return []
+
+    def corrections_text(self) -> str | None:
+        return ", ".join(self.corrections()) or None
+
+    @abstractmethod
     def expected_seconds(self) -> np.ndarray:
         """The time of each frame from the first, found without decoding. The count may be off."""
 
+    @abstractmethod
     def frames(self) -> Iterator[Frame]: ...
 
 

@@ -1,22 +1,17 @@
-"""Frames that need no video decoder: a folder of images, or an array."""
+"""Frames that need no video decoder: they are RGB from the start."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from tats.errors import TatsError, VideoError, require_range
-from tats.extract.video.frame import FRAME_FOLDER_FPS, Frame, check_duration, check_size, resized
+from tats.errors import TatsError, require_range
+from tats.extract.video.frame import Frame, Video, check_size, resized
 from tats.extract.video.planes import Layout, Size
-from tats.sources.folder import numbered_frames
 
 
 class RgbFrame(ABC):
-    """A frame that is RGB from the start."""
-
     @abstractmethod
     def rgb(self, size: Size | None = None) -> np.ndarray: ...
 
@@ -37,7 +32,7 @@ class ArrayFrame(RgbFrame):
         return resized(self.pixels, size)
 
 
-class ArrayVideo:
+class ArrayVideo(Video):
     decoder = "frames in memory"
 
     def __init__(self, frames: np.ndarray, fps: float) -> None:
@@ -53,33 +48,3 @@ class ArrayVideo:
 
     def frames(self) -> Iterator[Frame]:
         return (ArrayFrame(rgb, number / self._fps) for number, rgb in enumerate(self.pixels))
-
-
-class _ImageFrame(RgbFrame):
-    def __init__(self, path: str, seconds: float) -> None:
-        self._path, self.seconds = path, seconds
-
-    def rgb(self, size: Size | None = None) -> np.ndarray:
-        try:
-            with Image.open(self._path, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP")) as image:
-                check_size(*image.size)
-                upright = ImageOps.exif_transpose(image)
-                if upright.mode.startswith("I;16"):  # Pillow would clip these to white.
-                    upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-                return resized(np.asarray(upright.convert("RGB")), size)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise VideoError(f"its frame {os.path.basename(self._path)} cannot be read: {error}") from error
-
-
-class FrameFolder:
-    decoder = f"pillow {Image.__version__}"
-
-    def __init__(self, path: str) -> None:
-        self._paths = [os.path.join(path, name) for name in numbered_frames(os.listdir(path))]
-
-    def expected_seconds(self) -> np.ndarray:
-        check_duration(len(self._paths) / FRAME_FOLDER_FPS)
-        return np.arange(len(self._paths)) / FRAME_FOLDER_FPS
-
-    def frames(self) -> Iterator[Frame]:
-        return (_ImageFrame(path, number / FRAME_FOLDER_FPS) for number, path in enumerate(self._paths))

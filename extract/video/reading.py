@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from tats.errors import VideoError
 from tats.extract.sampling import Span, span_of
 from tats.extract.stage import Extracted, Stage, Wanted
+from tats.extract.video.damage import Damage
 from tats.extract.video.frame import Frame, Video
 from tats.extract.video.planes import Layout, Size
 
@@ -29,6 +30,8 @@ class Take:
     """Of the upright frame."""
     numbers: dict[int, np.ndarray]
     """The frames that it gives each stage, by the stage's place."""
+    loss: str | None = None
+    """What damage to the file has cost it."""
 
 
 @dataclass
@@ -122,12 +125,42 @@ def read_video(
     alive: Callable[[], None] = lambda: None,
     check_source: Callable[[], None] = lambda: None,
 ) -> Iterator[Footage | Extracted]:
-    """Footage, and a failure for each clip that the video has no frames for. Raises VideoError if the video is bad.
+    """Footage, and a failure for each clip that the video has no frames for. Raises VideoError if the video is bad."""
+    expected, damage = video.expected_seconds(), video.damage
+    before_cut = [clip for clip in clips if not damage.reaches_cut(expected, clip.source.end_seconds)]
+    if not before_cut:
+        raise VideoError(damage.cut_off)
+    for reply in _read(video, expected, before_cut, stages, alive, check_source):
+        yield from _sound_takes(reply, damage) if isinstance(reply, Footage) else [reply]
+    yield from (
+        Extracted(clip, damage.cut_off) for clip in clips if damage.reaches_cut(expected, clip.source.end_seconds)
+    )
 
-    Packets nearly always tell the frames' times rightly, so clips are read on that guess. Footage is let go once the
-    frames up to the one after it have borne the guess out, or all have been counted.
+
+def _sound_takes(footage: Footage, damage: Damage) -> Iterator[Footage | Extracted]:
+    takes = []
+    for take in footage.takes:
+        try:
+            clip = take.wanted.source
+            takes.append(replace(take, loss=damage.loss(clip.start_seconds, clip.end_seconds, len(take.span.seconds))))
+        except VideoError as error:
+            yield Extracted(take.wanted, str(error))
+    if takes:
+        yield replace(footage, takes=takes)
+
+
+def _read(
+    video: Video,
+    expected: np.ndarray,
+    clips: Sequence[Wanted],
+    stages: Sequence[Stage],
+    alive: Callable[[], None],
+    check_source: Callable[[], None],
+) -> Iterator[Footage | Extracted]:
+    """Packets nearly always tell the frames' times rightly, so clips are read on the guess that they are `expected`.
+
+    Footage is let go once the frames up to the one after it have borne the guess out, or all have been counted.
     """
-    expected = video.expected_seconds()
     gathering: _Gathering | None = _Gathering(clips, stages, expected)
     remaining = {clip.source.id: clip for clip in clips}
     seen: list[float] = []
@@ -136,7 +169,9 @@ def read_video(
     for number, frame in enumerate(video.frames()):
         alive()
         seen.append(frame.seconds)
-        on_time = on_time and number < len(times) and abs(frame.seconds - seen[0] - times[number]) < 1e-4
+        # A loss at the very start must not move the clock.
+        origin = 0 if video.damage.lost_seconds else seen[0]
+        on_time = on_time and number < len(times) and abs(frame.seconds - origin - times[number]) < 1e-4
         if on_time and held:
             for take in (take for footage in held for take in footage.takes):
                 del remaining[take.wanted.source.id]
@@ -152,7 +187,7 @@ def read_video(
                 gathering, held = None, []  # Too much to hold back: count the frames first.
     if not seen:
         raise VideoError("none of its frames can be decoded")
-    if len(expected) - len(seen) > max(16, len(expected) // 2):
+    if len(expected) - len(seen) > max(16, len(expected) // 2) and not video.damage.lost_seconds:
         raise VideoError(f"it is damaged: only {len(seen)} of its {len(expected)} frames can be decoded")
     check_source()
     if gathering and len(seen) == len(expected):
@@ -160,7 +195,9 @@ def read_video(
         yield from gathering.refused
         return
     # Sorted, because AVI hands B-frames their packets' times.
-    seconds = expected if len(seen) == len(expected) else np.sort(seen) - min(seen)
+    seconds = (
+        expected if len(seen) == len(expected) else np.sort(seen) - (0 if video.damage.lost_seconds else min(seen))
+    )
     gathering = _Gathering(list(remaining.values()), stages, seconds)
     yield from gathering.refused
     for number, frame in enumerate(video.frames()):
