@@ -274,6 +274,8 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name should not fail a finished job in an ASCII locale.
     try:
         sys.exit(commands.main(prog_name="tats", standalone_mode=False))
     except click.ClickException as error:

@@ -10,10 +10,10 @@ def tidied(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in letter case, spacing, unseen marks or how accents are coded."""
+    """Equal for names that differ only in letter case, spacing, a last full stop, or how their letters are coded."""
     if not name.isascii():
-        name = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
-    return tidied(tidied(name).casefold())
+        name = "".join(letter for letter in unicodedata.normalize("NFKC", name) if unicodedata.category(letter) != "Cf")
+    return tidied(name.casefold()).rstrip(". ") or name
 
 
 def usual_spellings(names: Iterable[str | None]) -> dict[str, str]:

@@ -17,7 +17,10 @@ _SLOWEST_FPS, _FASTEST_FPS = 0.001, 100_000
 
 def read_list(file: Path, root: Path | None = None) -> Source:
     """Relative paths start at `root`, or else at the list's own folder."""
-    top, table = os.path.abspath(root or file.parent), read_table(file, ["path"], ["label", "split", "group", "fps"])
+    top, table = (
+        os.path.abspath(root or file.parent),
+        read_table(file, ["path"], ["label", "split", "start", "end", "group", "fps"]),
+    )
     times, names_in = Times(table), cache(_names_in)
     clips: dict[str, tuple[ClipSource, int]] = {}
     for row in table:

@@ -15,14 +15,17 @@ _HEADER_WITHIN_ROWS = 30
 _OTHER_NAMES = {
     "label": ("class",),
     "path": ("file", "filename", "filepath", "video", "videopath", "videofile"),
+    "split": (),
     "tube": ("tubeid",),
     "group": ("groupid",),
 }
 _NEARLY = ("s", "es", "name", "id", "number", "no")
 _NUMBER = re.compile(r"[+-]?(?:\d+([.,])?\d*|([.,])\d+)(?:[eE][+-]?\d\d?)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+|([\s'])\d{3}(?:\2\d{3})*(?:[.,]\d+)?)")
+"""Thousands that cannot be taken for decimals: 1,220.5 or 1.220,5 or 1 220."""
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|count)\s*([:(][^/\\]*)?", re.IGNORECASE)
+_NO_DATA = re.compile(r"```|((grand |sub-?)?totals?|sum|average|mean|count)\s*([:(][^/\\]*)?", re.IGNORECASE)
 _FIGURE = re.compile(r"([\d#][\d.,:%\s]*(\s\w+)?|#\S+|-)?")
 
 
@@ -42,7 +45,7 @@ class Table:
     def __iter__(self) -> Iterator["Row"]:
         width = len(self.columns)
         for line, cells in self._sheet.records():
-            if line <= self._header_line or cells == self._as_written or _is_total(cells):  # Joined files repeat it.
+            if line <= self._header_line or cells == self._as_written or _is_no_data(cells):  # Joined files repeat it.
                 continue
             if self._sheet.separator and any(cells[width:]):
                 raise self.error(
@@ -95,6 +98,8 @@ class Row:
         """The cell, or a `part` of it. Accepts a decimal comma."""
         text = self.required(column) if part is None else part
         if not (match := _NUMBER.fullmatch(text)):
+            if grouped := _GROUPED.fullmatch(text):
+                return self.number(column, text.replace(grouped[1] or grouped[2], ""), wanted)
             raise self.error(f"the {column} is {self.cells[column]!r}; give {wanted}.")
         if (mark := match[1] or match[2]) and ":" not in self.cells[column]:
             self.table.check_mark(mark, text, column, self.line)
@@ -136,11 +141,13 @@ def _check_header(table: Table, known: Sequence[str]) -> None:
     for name in known:
         if table.columns.count(name) > 1:
             raise table.error(f"two columns mean {name!r}. Rename or delete one.")
-        nearly = {other + ending for other in (name, *_OTHER_NAMES.get(name, ())) for ending in _NEARLY}
-        if name not in table.columns and (near := [cell for cell in table.columns if _squashed(cell) in nearly]):
+    for name in (name for name in known if name in _OTHER_NAMES and name not in table.columns):
+        nearly = {other + ending for other in (name, *_OTHER_NAMES[name]) for ending in _NEARLY}
+        if near := [cell for cell in table.columns if _squashed(cell) in nearly]:
             raise table.error(f"the column {near[0]!r} would be ignored. Call it {name!r}.")
 
 
-def _is_total(cells: Sequence[str]) -> bool:
+def _is_no_data(cells: Sequence[str]) -> bool:
+    """A row of totals, or the fence around a pasted table."""
     filled = filter(None, cells)
-    return bool(_TOTAL.fullmatch(next(filled))) and all(map(_FIGURE.fullmatch, filled))
+    return bool(_NO_DATA.fullmatch(next(filled))) and all(map(_FIGURE.fullmatch, filled))

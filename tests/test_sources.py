@@ -48,6 +48,7 @@ def test_a_clean_list(tmp_path):
         CLEAN.replace("75", "1:15").replace("1.5", "0:00:01.5"),
         CLEAN.replace("a b/", ".\\a b\\"),
         CLEAN + CLEAN,
+        f"```csv\n{CLEAN}```\n",
     ],
 )
 def test_lists_as_spreadsheets_save_them_read_as_the_clean_one(tmp_path, text):
@@ -157,6 +158,7 @@ def test_a_row_of_totals_is_no_clip(tmp_path, total):
 
 def test_three_decimals_after_a_comma_are_read_where_the_file_leaves_no_doubt(tmp_path):
     assert read(tmp_path, "path;start;end\na.mp4;1,250;2,5\n")[0].id == "a.mp4#t=1.25,2.5"
+    assert read(tmp_path, "path;start;end\na.mp4;1.000,5;1 250\n")[0].id == "a.mp4#t=1000.5,1250"
     for cells in ("0.5;1,250", "0,5;1.250"):
         with pytest.raises(TatsError, match=r"could be 1250 or 1\.250"):
             read(tmp_path, f"path;start;end\na.mp4;{cells}\n")
@@ -184,7 +186,7 @@ def test_a_workbook_reads_as_the_clean_list(tmp_path):
     assert workbook(tmp_path, [["Notes"]], rows) == read(tmp_path, CLEAN)
     with pytest.raises(TatsError, match="on several sheets"):
         workbook(tmp_path, rows, rows)
-    with pytest.raises(TatsError, match=r"line 2: the End is .* a formula with no result"):
+    with pytest.raises(TatsError, match=r"line 2: the end is .* a formula with no result"):
         workbook(tmp_path, [header, ["a.mp4", "a", "val", 1, "=D2+1"]])
     (tmp_path / "list.XLSX").write_text(CLEAN)
     with pytest.raises(TatsError, match="no workbook"):
