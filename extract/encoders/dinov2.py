@@ -17,9 +17,9 @@ from tats.errors import TatsError
 from tats.extract.checkpoint import ModelFolder, Weights, below
 from tats.extract.device import upload
 from tats.extract.encoders.changes import RememberedKeys, changed_patches, frame_groups
-from tats.extract.encoders.products import Linear, linear_layer
+from tats.extract.encoders.products import Linear, linear_layer, product_dtype
 from tats.extract.pixels import normalised
-from tats.hardware import describe_arithmetic, fast_dtype, multiplies_int8
+from tats.hardware import describe_arithmetic
 
 Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
@@ -63,8 +63,7 @@ class _Block:
 class Dinov2:
     def __init__(self, checkpoint: ModelFolder, device: torch.device, precision: str) -> None:
         self.approximates = precision == "auto" and device.type == "cpu"
-        dtype = torch.float32 if precision == "float32" else fast_dtype(device)
-        dtype = torch.int8 if self.approximates and dtype == torch.float32 and multiplies_int8() else dtype
+        dtype = product_dtype(device, precision)
         self.arithmetic = describe_arithmetic(device, dtype)
         config, on_host = checkpoint.config, checkpoint.load_weights()
         on_host = below(on_host, f"{config['model_type']}.") or on_host  # A classifier's checkpoint has this prefix.

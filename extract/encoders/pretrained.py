@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 from torch.nn import functional
 
 from tats.errors import TatsError
+from tats.extract.encoders.products import linear_layer, product_dtype
 from tats.extract.encoders.stage import Encoder
 from tats.extract.pixels import normalised
 from tats.hardware import autocast, describe_arithmetic, fast_dtype
@@ -16,11 +18,31 @@ from tats.hardware import autocast, describe_arithmetic, fast_dtype
 Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
+class _Narrowed(nn.Module):
+    """Holds its weights in the narrow type. Autocast would convert them again for every picture."""
+
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._product = linear_layer(layer.weight.detach(), layer.bias.detach(), dtype)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self._product(tokens.flatten(0, -2)).unflatten(0, tokens.shape[:-1])
+
+
+def _narrow(module: nn.Module, dtype: torch.dtype) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear and child.bias is not None:
+            setattr(module, name, _Narrowed(child, dtype))
+        else:
+            _narrow(child, dtype)
+
+
 class Pretrained:
     def __init__(self, encoder: Encoder, device: torch.device, precision: str) -> None:
         self._encoder, self._device = encoder, device
         self._dtype = torch.float32 if precision == "float32" else fast_dtype(device)
-        self.arithmetic = describe_arithmetic(device, self._dtype)
+        products = product_dtype(device, precision)
+        self.arithmetic = describe_arithmetic(device, products)
         transformers.utils.logging.disable_progress_bar()
         folder = encoder.checkpoint.folder
         try:
@@ -36,6 +58,8 @@ class Pretrained:
         for name, part in self._model.eval().named_children():
             if not name.startswith(("text", "predictor")):
                 part.to(device)
+                if precision != "float32" and name in ("vision_model", "encoder"):
+                    _narrow(part, products)
 
     def __call__(self, pixels: torch.Tensor) -> Outputs:
         wanted, side = self._encoder.preprocessing, pixels.shape[2] // self._encoder.patch_size
@@ -63,8 +87,11 @@ class Pretrained:
 
 class Siglip(Pretrained):
     def _forward(self, clips: torch.Tensor) -> Outputs:
-        output = self._model.vision_model(pixel_values=clips[:, 0])
-        return output.last_hidden_state, output.pooler_output, output.pooler_output
+        vision = self._model.vision_model
+        tokens = vision.post_layernorm(vision.encoder(vision.embeddings(clips[:, 0])).last_hidden_state)
+        # Its head puts tokens before pictures. Unless they lie so in memory, its products are very slow.
+        pooled = vision.head(tokens.transpose(0, 1).contiguous().transpose(0, 1))
+        return tokens, pooled, pooled
 
 
 class XClip(Pretrained):

@@ -5,9 +5,18 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
+from tats.hardware import fast_dtype, multiplies_int8
+
 Linear = Callable[[torch.Tensor], torch.Tensor]
 _WEIGHT_STEPS = 63
 """Seven bits: without VNNI, a CPU adds pairs of products in 16, and eight would overflow that."""
+
+
+def product_dtype(device: torch.device, precision: str) -> torch.dtype:
+    if precision == "float32":
+        return torch.float32
+    narrow = fast_dtype(device)
+    return torch.int8 if device.type == "cpu" and narrow == torch.float32 and multiplies_int8() else narrow
 
 
 def linear_layer(kernel: torch.Tensor, bias: torch.Tensor, dtype: torch.dtype) -> Linear:
