@@ -22,7 +22,7 @@ def cosine(first: np.ndarray | torch.Tensor, second: np.ndarray | torch.Tensor) 
 
 
 def every_frame(path: Path | str) -> np.ndarray:
-    with av.open(str(path), metadata_errors="ignore") as file:
+    with av.open(str(path)) as file:
         return np.stack([frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)])
 
 

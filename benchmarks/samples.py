@@ -91,7 +91,7 @@ def write_handheld_clips(folder: Path, count: int, like: str) -> Path:
         shake = 16 + 15 * np.sin(np.arange(fps * seconds)[:, None] / fps * rng.uniform(1, 3, 2))
         with av.open(str(folder / f".{number}{suffix}"), "w") as file:
             stream = cast(av.VideoStream, file.add_stream(codec, rate=fps, options={"cpu-used": "4"}))
-            stream.width, stream.height, stream.bit_rate = *size, bit_rate
+            stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = *size, bit_rate
             for frame, corner in enumerate(shake):
                 scene = cv2.addWeighted(drawn[frame * len(drawn) // len(shake)], 0.8, grain, 1, 0)
                 rgb = cv2.getRectSubPix(scene, size, tuple(corner + np.array(size) / 2))

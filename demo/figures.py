@@ -88,13 +88,18 @@ def _scenery(rng: np.random.Generator) -> np.ndarray:
     return np.asarray((sum(layers) + rng.uniform(130, 190, 3)).clip(0, 255), np.uint8)
 
 
-def draw_clip(action: str, rng: np.random.Generator, then: str | None = None) -> Iterator[np.ndarray]:
-    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again."""
-    scenery = _scenery(rng)
+def draw_clip(
+    action: str, rng: np.random.Generator, then: str | None = None, room: int | None = None
+) -> Iterator[np.ndarray]:
+    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again.
+
+    Clips with the same `room` share their scenery and a still camera.
+    """
+    scenery = _scenery(rng if room is None else np.random.default_rng(room))
     frame_count, cycles, start = int(rng.integers(32, 48)), rng.uniform(1.6, 2.6), rng.uniform(0, 2 * np.pi)
     body_pixels, facing = rng.uniform(0.4, 0.6) * HEIGHT, rng.choice([-1, 1])
     stand = np.array([rng.uniform(0.4, 0.6) * WIDTH, rng.uniform(0.85, 0.95) * HEIGHT])
-    pan = rng.normal(size=2) * (12, 3)
+    pan = rng.normal(size=2) * (12, 3) * (room is None)
     shirt, trousers, skin = (
         rng.uniform(0, 130, 3),
         rng.uniform(0, 90, 3),

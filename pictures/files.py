@@ -20,7 +20,7 @@ def encode_video(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
         stream = container.add_stream("libx264", rate=rate, options={"crf": "18", "preset": "veryfast"})
         for number, rgb in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = (side + side % 2 for side in rgb.shape[:2])  # As H.264 needs.
+                stream.cctx.height, stream.cctx.width = (side + side % 2 for side in rgb.shape[:2])  # As H.264 needs.
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         container.mux(stream.encode())
 

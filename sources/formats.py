@@ -69,7 +69,7 @@ def open_container(path: str) -> av.container.InputContainer:
     """The path is a file whatever it looks like, and a playlist inside it may reach no network."""
     import av
 
-    return av.open(f"file:{path}", metadata_errors="ignore", container_options={"protocol_whitelist": "file"})
+    return av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
 
 
 def picture_streams(container: av.container.InputContainer) -> list[av.VideoStream]:
@@ -84,6 +84,6 @@ def _has_video_stream(path: str) -> bool:
         with open_container(path) as container:
             if container.format.name in _NO_RECORDINGS or container.format.name.endswith("_pipe"):
                 return False
-            return any(stream.codec_context and stream.width for stream in picture_streams(container))
+            return any(stream.cctx and stream.cctx.width for stream in picture_streams(container))
     except av.FFmpegError:
         return False

@@ -70,10 +70,10 @@ def write(
         if title:
             file.metadata["title"] = title
         stream = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=options or {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.codec_context.thread_count = 1
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.thread_count = 1
         if aspect:
-            stream.codec_context.sample_aspect_ratio = aspect
+            stream.cctx.sample_aspect_ratio = aspect
         if rotation:
             stream.set_display_rotation(rotation)
         for number, rgb in enumerate(frames):
@@ -88,9 +88,9 @@ def write_coded(path, frames, codec, **colours):
     """From frames in the pixel format that the file should have."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, rate=25, width=frames[0].width, height=frames[0].height)
-        stream.pix_fmt = frames[0].format.name
+        stream.cctx.pix_fmt = frames[0].format.name
         for name, value in colours.items():
-            for tagged in (stream.codec_context, *frames):
+            for tagged in (stream.cctx, *frames):
                 setattr(tagged, name, value)
         for frame in (*frames, None):
             file.mux(stream.encode(frame))

@@ -91,7 +91,7 @@ def test_a_truncated_video_is_not_passed_off_as_whole(tmp_path, name, options, k
 def test_sound_that_outlasts_the_picture_is_not_truncation(tmp_path):
     with av.open(str(tmp_path / "a.mkv"), "w") as file:
         picture, sound = file.add_stream("libx264", rate=10), file.add_stream("pcm_s16le", rate=8000, layout="mono")
-        picture.width, picture.height = 96, 64
+        picture.cctx.width, picture.cctx.height = 96, 64
         for rgb in numbered(10):
             file.mux(picture.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         file.mux(picture.encode())

@@ -47,7 +47,7 @@ def is_hdr(colours: av.VideoFrame | av.VideoCodecContext) -> bool:
 
 def has_measurements(stream: av.VideoStream) -> bool:
     """Ten bits of colour are ordinary video. More, or as many of grey, are usually a sensor's values."""
-    if (pixels := stream.codec_context.format) is None or is_hdr(stream.codec_context):
+    if (pixels := stream.cctx.format) is None or is_hdr(stream.cctx):
         return False
     return pixels.components[0].bits > (8 if len(pixels.components) == 1 else 10)
 

@@ -32,9 +32,9 @@ def _opened(path: str) -> Iterator[tuple[av.container.InputContainer, av.VideoSt
                 raise VideoError("it has no video stream")
             best = container.streams.best("video")
             stream = next((one for one in streams if best and one.index == best.index), streams[0])
-            if stream.codec_context is None:
+            if stream.cctx is None:
                 raise VideoError("its codec is not supported; convert it to H.264")
-            check_size(stream.width, stream.height)
+            check_size(stream.cctx.width, stream.cctx.height)
             yield container, stream
     except av.FFmpegError as error:
         raise VideoError(f"it is damaged, truncated or not a video: {error.strerror}") from error
@@ -79,7 +79,7 @@ class VideoFile(Video):
             made = {
                 "stream": stream.index != picture_streams(container)[0].index,
                 "aspect": pixel_aspect(stream) != 1,
-                "tones": is_hdr(stream.codec_context),
+                "tones": is_hdr(stream.cctx),
                 "levels": self._look(stream).levels != FULL_RANGE,
                 "clock": clock.breaks > 0,
             }
@@ -136,8 +136,8 @@ class VideoFile(Video):
             yield from self._decoded(clock.mended(self._packets(stream)), stream, clock)
 
     def _decoded(self, packets: Iterable[av.Packet], stream: av.VideoStream, clock: Clock) -> Iterator[Frame]:
-        stream.codec_context.thread_count = self._threads
-        stream.codec_context.thread_type = "AUTO"
+        stream.cctx.thread_count = self._threads
+        stream.cctx.thread_type = "AUTO"
         look, count = self._look(stream), 0
         try:
             for frame in self._surviving(packets, stream, clock):
