@@ -11,6 +11,8 @@ from tats.pictures.files import add_video
 
 WIDTH, HEIGHT, FPS = 256, 192, 20
 Pair = tuple[float, float]
+_WIDTHS = (0.13, 0.15, *[0.08] * 4, *[0.06] * 4)
+"""Of each bone, in body heights."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def _bones(pose: Pose) -> np.ndarray:
     return np.asarray(ends - (0, ends[..., 1].max() + pose.lift))
 
 
-def _scenery(rng: np.random.Generator) -> np.ndarray:
+def draw_scenery(rng: np.random.Generator) -> np.ndarray:
     layers = (
         cv2.resize(rng.normal(size=(cells, cells, 3)), (2 * WIDTH, 2 * HEIGHT), interpolation=cv2.INTER_CUBIC) * depth
         for cells, depth in ((6, 22), (24, 12), (96, 8))
@@ -88,25 +90,35 @@ def _scenery(rng: np.random.Generator) -> np.ndarray:
     return np.asarray((sum(layers) + rng.uniform(130, 190, 3)).clip(0, 255), np.uint8)
 
 
-def draw_clip(
-    action: str, rng: np.random.Generator, then: str | None = None, room: int | None = None
-) -> Iterator[np.ndarray]:
-    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again.
+@dataclass(frozen=True)
+class Figure:
+    body_pixels: float
+    facing: int
+    stand: np.ndarray
+    colours: list[np.ndarray]
+    girth: float = 1.0
 
-    Clips with the same `room` share their scenery and a still camera.
-    """
-    scenery = _scenery(rng if room is None else np.random.default_rng(room))
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> "Figure":
+        body_pixels, facing = rng.uniform(0.4, 0.6) * HEIGHT, rng.choice([-1, 1])
+        stand = np.array([rng.uniform(0.4, 0.6) * WIDTH, rng.uniform(0.85, 0.95) * HEIGHT])
+        shirt, trousers = rng.uniform(0, 130, 3), rng.uniform(0, 90, 3)
+        skin = rng.uniform(0.3, 1) * np.array([240, 190, 150])
+        return cls(body_pixels, facing, stand, [shirt, skin, *[trousers] * 4, *[shirt, skin] * 2])
+
+    def draw(self, frame: np.ndarray, pose: Pose, travel: float, shift: np.ndarray) -> None:
+        """`travel` is in body heights, and the camera's `shift` in pixels."""
+        ends = (_bones(pose) + np.array([travel, 0])) * (self.facing, 1) * self.body_pixels + self.stand - shift
+        for (first, second), colour, width in zip(ends, self.colours, _WIDTHS, strict=True):
+            a, b = (16 * first).astype(int).tolist(), (16 * second).astype(int).tolist()
+            cv2.line(frame, a, b, colour.tolist(), round(width * self.girth * self.body_pixels), cv2.LINE_AA, shift=4)
+
+
+def draw_clip(action: str, rng: np.random.Generator, then: str | None = None) -> Iterator[np.ndarray]:
+    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again."""
+    scenery = draw_scenery(rng)
     frame_count, cycles, start = int(rng.integers(32, 48)), rng.uniform(1.6, 2.6), rng.uniform(0, 2 * np.pi)
-    body_pixels, facing = rng.uniform(0.4, 0.6) * HEIGHT, rng.choice([-1, 1])
-    stand = np.array([rng.uniform(0.4, 0.6) * WIDTH, rng.uniform(0.85, 0.95) * HEIGHT])
-    pan = rng.normal(size=2) * (12, 3) * (room is None)
-    shirt, trousers, skin = (
-        rng.uniform(0, 130, 3),
-        rng.uniform(0, 90, 3),
-        rng.uniform(0.3, 1) * np.array([240, 190, 150]),
-    )
-    colours = [shirt, skin, *[trousers] * 4, *[shirt, skin] * 2]
-    widths = [0.13, 0.15, *[0.08] * 4, *[0.06] * 4]
+    figure, pan = Figure.random(rng), rng.normal(size=2) * (12, 3)
     moments = np.linspace(-0.5, 1.5, 2 * frame_count - 1) if then else np.linspace(-0.5, 0.5, frame_count)
     for moment in moments:
         now = poses(start + 2 * np.pi * cycles * moment)
@@ -114,10 +126,7 @@ def draw_clip(
         travel = cycles * (now[action].speed * min(moment, 0.5) + pose.speed * max(moment - 0.5, 0))
         shift = pan * moment
         frame = cv2.getRectSubPix(scenery, (WIDTH, HEIGHT), (WIDTH + shift[0], HEIGHT + shift[1]))
-        ends = (_bones(pose) + np.array([travel, 0])) * (facing, 1) * body_pixels + stand - shift
-        for (first, second), colour, width in zip(ends, colours, widths, strict=True):
-            a, b = (16 * first).astype(int).tolist(), (16 * second).astype(int).tolist()
-            cv2.line(frame, a, b, colour.tolist(), round(width * body_pixels), cv2.LINE_AA, shift=4)
+        figure.draw(frame, pose, travel, shift)
         yield frame
 
 
