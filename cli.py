@@ -95,6 +95,7 @@ def train(as_json: bool, **options: Any) -> None:
 @episode_options
 @click.option("--split", show_default="test, or all where there are no splits", help="test, val or all.")
 @click.option("--episodes", default=10_000, help="How many to score.")
+@click.option("--names", is_flag=True, help="Also read class names as text; needs xclip-base or siglip2-base.")
 @point_options
 @report_options
 @json_option
@@ -118,9 +119,13 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, overwrite:
 
 @commands.command()
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
-@click.option("--examples", required=True, metavar="DIR", help="A folder of clips for each action, or a CSV list.")
+@click.option("--examples", metavar="DIR", help="A folder of clips for each action, or a CSV list.")
+@click.option("--classes", metavar="A,B", help="Actions in words, alone or beside the examples.")
+@click.option("--names/--no-names", default=True, help="Read the examples' class names as text too.")
 @trained_run_option
-@click.option("--backbone", multiple=True, show_default="the run's, or dinov2-base", help="As for extract.")
+@click.option(
+    "--backbone", multiple=True, show_default="the run's, or dinov2-small and xclip-base", help="As for extract."
+)
 @click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
 @tracker_dir_option
 @click.option("--window", type=float, metavar="SECONDS", help="Label each window of this length: a timeline.")
@@ -130,11 +135,12 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, overwrite:
 @device_option
 @json_option
 def predict(as_json: bool, **options: Any) -> None:
-    """Label videos, or folders of them, from a few examples of each action.
+    """Label videos, or folders of them, from a few examples of each action or from names alone.
 
     \b
     Example:
       tats predict new.mp4 --examples my_actions
+      tats predict new.mp4 --classes "wave,clap"
     """
     from tats.predict import predict
 

@@ -89,6 +89,8 @@ def evaluation(result: Evaluation) -> str:
             f"{result.episodes} episodes{' by group' * result.by_group}, seed {result.seed}; "
             f"split {result.split} from {result.classes_from}: "
             f"{len(result.per_class)} classes, {result.clips} clips{left_out}",
+            f"Read by {', '.join(result.encoders)}{', with the class names' * result.names}.",
+            *result.caveats,
             *table([(label, f"{percent:5.1f}") for label, percent in result.per_class.items()]),
         ]
     )
@@ -96,22 +98,14 @@ def evaluation(result: Evaluation) -> str:
 
 def predictions(results: Sequence[Prediction]) -> str:
     timeline = any(result.end is not None for result in results)
-    rows = [["video", *["seconds"] * timeline, "label", "scores", "match", "nearest example"]]
+    compared = any(result.nearest for result in results)
+    rows = [["video", *["seconds"] * timeline, "label", "scores", *["match", "nearest example"] * compared]]
     for result in results:
         if result.scores:
             window = [f"{result.start:.2f}-{result.end:.2f}"] if timeline else []
             best = ", ".join(f"{label} {score:.2f}" for label, score in list(result.scores.items())[:3])
-            nearest = "/".join(Path(str(result.nearest)).parts[-2:])
-            rows.append(
-                [
-                    result.video,
-                    *window,
-                    result.label or "(none of these)",
-                    best,
-                    f"{result.match:.2f}",
-                    nearest,
-                ]
-            )
+            nearest = [f"{result.match:.2f}", "/".join(Path(result.nearest).parts[-2:])] if result.nearest else []
+            rows.append([result.video, *window, result.label or "(none of these)", best, *nearest])
     errors = [plain(f"{result.video} cannot be labelled: {result.error}") for result in results if result.error]
     return "\n".join([*(table(rows, indent="") if rows[1:] else []), *dict.fromkeys(errors)])
 

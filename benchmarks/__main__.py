@@ -4,24 +4,27 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tats.benchmarks.ablation import ablation
-from tats.benchmarks.accuracy import accuracy_suite
+from tats.benchmarks.ablation import generated_gain, stream_ablation, training_gain
+from tats.benchmarks.accuracy import accuracy_suite, shown, unrelated_cosines, weight_on_actors
 from tats.benchmarks.episodes import episode_speed, read_speed
 from tats.benchmarks.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
 from tats.benchmarks.few_shot_detection import few_shot_detection
 from tats.benchmarks.fidelity import encoder_fidelity
 from tats.benchmarks.index import index_speed
+from tats.benchmarks.mixer import Fitter, as_json
 from tats.benchmarks.official import LiveBackbone
 from tats.benchmarks.samples import DATA_SETS, write_clips, write_handheld_clips
 from tats.benchmarks.shift_study import shift_study
 from tats.benchmarks.stages import device_cost, host_cost
 from tats.benchmarks.startup import startup_speed
+from tats.benchmarks.suite import JUDGED, ClipSet, generated_sets, objects_store, real_sets
 from tats.benchmarks.tracking import badja_accuracy
 from tats.demo.figures import generate_videos
 from tats.extract import extract
@@ -138,15 +141,66 @@ def encoders(video: Path, names: tuple[str, ...], device: str) -> None:
         report(f"{name}: cosine of tokens, CLS and pooled", encoder_fidelity(video, name, scratch_folder(), device))
 
 
+def with_sets(command: Callable[..., None]) -> Callable[..., None]:
+    """DATA holds any of jhmdb/, weizmann/, overhead/ and dark/."""
+
+    @main.command()
+    @click.argument("data", type=PATH)
+    @click.option("--stores", type=Path, show_default="a temporary folder", help="Keeps the features for the next run.")
+    @click.option("--backbone", multiple=True, default=["dinov2-small"], help="Repeatable.")
+    @click.option("--tracker", default="flow")
+    @click.option("--precision", default="auto")
+    @wraps(command)
+    def run(data: Path, stores: Path | None, **options: Any) -> None:
+        stores = stores or scratch_folder()
+        command(real_sets(data, stores, **options) | generated_sets(stores, **options), data)
+
+    return run
+
+
+@with_sets
+def accuracy(sets: Mapping[str, ClipSet], data: Path) -> None:
+    """The training-free model on the sets in DATA: jhmdb/, weizmann/, overhead/ and dark/."""
+    for name, rows in accuracy_suite(sets):
+        report(f"{name} at 1 / 5 shots, with a mixer fitted without it; with the shipped one", dict(rows))
+    if (truth := data / "jhmdb" / "JHMDB-GT.pkl").is_file():
+        report("Weight on the actor", {"by frame / by track": shown(weight_on_actors(sets["JHMDB"], truth))})
+
+
+@with_sets
+def mixer(sets: Mapping[str, ClipSet], _: Path) -> None:
+    """Fits the mixer on the sets in DATA, and prints models/mixer.json."""
+    click.echo(as_json(Fitter(sets).fit()), nl=False)
+
+
+@with_sets
+def streams(sets: Mapping[str, ClipSet], _: Path) -> None:
+    """The suite with each stream taken out."""
+    report(f"At 1 shot: {' / '.join(name for name in JUDGED if name in sets)}", dict(stream_ablation(sets)))
+
+
+@with_sets
+def training(sets: Mapping[str, ClipSet], _: Path) -> None:
+    """The suite after training on JHMDB's training classes."""
+    figures = dict(training_gain(sets, scratch_folder() / "run"))
+    report(f"At 1 shot: {' / '.join(name for name in JUDGED if name in sets)}", figures)
+
+
 @main.command()
-@click.argument("data", type=PATH)
 @click.option("--stores", type=Path, show_default="a temporary folder", help="Keeps the features for the next run.")
 @click.option("--backbone", default="dinov2-small")
-@click.option("--tracker", default="flow")
-@click.option("--precision", default="auto")
-def accuracy(data: Path, stores: Path | None, **options: str) -> None:
-    """The training-free model on the sets in DATA: jhmdb/, weizmann/, overhead/ and dark/."""
-    report("Accuracy at 1 / 5 shots", dict(accuracy_suite(data, stores or scratch_folder(), **options)))
+@click.option("--episodes", type=int, show_default="the default recipe's")
+def objects(stores: Path | None, backbone: str, episodes: int | None) -> None:
+    """Both recipes on a generated stand-in for SSv2."""
+    store = objects_store(stores or scratch_folder(), backbone=backbone)
+    report("Generated objects, 5-way at 1 shot", dict(generated_gain(store, scratch_folder(), episodes)))
+
+
+@main.command()
+@click.argument("store", type=PATH)
+def unrelated(store: Path) -> None:
+    """An encoder's cosines between clips of different places."""
+    report("Mean cosines", unrelated_cosines(open_store(store)))
 
 
 @main.command()
@@ -169,15 +223,6 @@ def tracking(badja: Path) -> None:
     """The built-in trackers' accuracy."""
     for tracker in ("flow", "flow-fast"):
         report(tracker, badja_accuracy(badja, tracker))
-
-
-@main.command()
-@click.argument("store", type=PATH)
-@click.option("--splits", type=PATH)
-@click.option("--run", type=PATH)
-def ideas(store: Path, splits: Path | None, run: Path | None) -> None:
-    """The default model's accuracy with each idea taken out."""
-    report("Accuracy at 1 / 5 shots", ablation(store, splits, run))
 
 
 @main.command()

@@ -1,96 +1,58 @@
-"""What each idea in the default model is worth: its accuracy with that idea taken out."""
+"""What each stream is worth, and what training adds."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
-import torch
 
-from tats.hardware import pick_device
-from tats.store import Clip, open_store
-from tats.train.camera import ClipMotion, salience_after
-from tats.train.default import DefaultModel
-from tats.train.episodes import draw_episodes, make_pool
-from tats.train.metric import episode_logits
-from tats.train.model import FewShotModel, TokenShape
-from tats.train.motion import HISTOGRAM_BINS, MovingTats
-from tats.train.run import load_model, read_settings
-from tats.train.scoring import embed_clips, score_episodes
-from tats.train.settings import DEFAULT, EpisodeShape
-from tats.train.splits import given_splits, listed_labels
+from tats.benchmarks.accuracy import Rows, set_accuracy, shown
+from tats.benchmarks.mixer import Fitter
+from tats.benchmarks.suite import JUDGED, ClipSet
+from tats.benchmarks.tasks import Embedded
+from tats.models.default import DefaultModel
+from tats.models.mixer import shipped
+from tats.models.streams import STREAMS
+from tats.store import Store
+from tats.train import evaluate, train
+from tats.train.run import load_model, read_settings, untrained_model
 
 
-class _CameraLeftIn(DefaultModel):
-    def motion_of(self, clip: Clip, *, remember: bool) -> ClipMotion:
-        still = np.zeros((len(clip.paths) - 1, 3, 2), np.float32)
-        return ClipMotion(still, salience_after(clip, still))
+def _across(embedded: Sequence[Embedded], fitted: Mapping[str, Any], without: Sequence[str] = ()) -> str:
+    figures = [set_accuracy(clips, fitted, (1,), without=without)[0] for clips in embedded]
+    return f"{shown(figures)}, mean {np.mean(figures):.1f}"
 
 
-class _PointsAlike(DefaultModel):
-    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> MovingTats:
-        tats = super().prepare(clip, rng, augment=augment)
-        return replace(tats, salience=(tats.salience > 0).float())
+def stream_ablation(sets: Mapping[str, ClipSet]) -> Rows:
+    """The shipped mixer, not fitted again."""
+    embedded = [Embedded(sets[name], untrained_model(sets[name].store.tokens)) for name in JUDGED if name in sets]
+    yield "all", _across(embedded, shipped())
+    for stream in STREAMS:
+        yield f"without {stream.name}", _across(embedded, shipped(), [stream.name])
 
 
-class _AlwaysVisible(DefaultModel):
-    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> MovingTats:
-        born = np.arange(len(clip.paths))[:, None] >= clip.stride * clip.birth
-        return super().prepare(replace(clip, path_visible=born), rng, augment=augment)
-
-
-class _ShotsIgnored(DefaultModel):
-    def combine(
-        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        each_its_own = torch.arange(len(support_class), device=among.device)
-        return super().combine(across, among, each_its_own)
-
-
-class _NearestClass(DefaultModel):
-    def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
-        return episode_logits(1 - across, support_class, frames=1)
-
-
-def _without(model: FewShotModel, *names: str) -> FewShotModel:
+def training_gain(sets: Mapping[str, ClipSet], run: Path) -> Iterator[tuple[str, str]]:
+    """Trains on JHMDB's training classes, from a mixer that has seen neither its test classes nor Order."""
+    fitted, store = Fitter(sets).fit(without="JHMDB"), sets["JHMDB"].store
+    splits = run.with_suffix(".csv")
+    splits.write_text("label,split\n" + "".join(f"{label},train\n" for label in sets["JHMDB training"].contests[0]))
+    with mock.patch("tats.models.mixer.shipped", lambda: fitted):
+        train(store.location, run, splits=splits, features=[store.tracks.name, store.tokens.name], progress=True)
+    model = load_model(run, read_settings(run))
     assert isinstance(model, DefaultModel)
-    model.prior[:, [stream.name in names for stream in model.streams]] = 0
-    return model
+    judged = [sets[name] for name in JUDGED if name in sets]
+    yield "training-free", _across([Embedded(clips, untrained_model(store.tokens)) for clips in judged], fitted)
+    embedded = [Embedded(clips, model) for clips in judged]
+    for without in ((), ("transformer",), ("actor", "parts")):
+        name = f"without {' and '.join(without)}" if without else "trained"
+        yield name, _across(embedded, model.mixer.fitted(), without)
 
 
-def _variants(shape: TokenShape, run: Path | None) -> Iterator[tuple[str, FewShotModel]]:
-    def untrained(
-        kind: type[DefaultModel] = DefaultModel, points: int | None = None, selection: str | None = None
-    ) -> DefaultModel:
-        return kind(shape, DEFAULT.points.changed(points, selection), classes=0)
-
-    yield "training-free", untrained()
-    yield "no points", untrained(points=0)
-    yield "points chosen and weighed alike", untrained(_PointsAlike, selection="random")
-    yield "camera motion left in", untrained(_CameraLeftIn)
-    yield "visibility ignored", untrained(_AlwaysVisible)
-    yield "no motion histograms", _without(untrained(), *HISTOGRAM_BINS)
-    yield "no change streams", _without(untrained(), "scene_change", "actor_change", "track_change", "trend")
-    yield "no direction streams", _without(untrained(), "directions", "rising")
-    one_mix = untrained()
-    one_mix.prior[1] = one_mix.prior[0]
-    yield "one mix for all scenes", one_mix
-    yield "shots do not reweigh streams", untrained(_ShotsIgnored)
-    yield "mean similarity for ridge", untrained(_NearestClass)
-    if run:
-        yield "trained", load_model(run, read_settings(run))
-        yield "no actor streams", _without(load_model(run, read_settings(run)), "actor", "parts")
-        yield "no transformer stream", _without(load_model(run, read_settings(run)), "transformer")
-
-
-def ablation(store: Path, splits: Path | None, run: Path | None) -> dict[str, str]:
-    """5-way accuracy at 1 / 5 shots over 10,000 episodes, on the test classes or else on all."""
-    data, device = open_store(store), pick_device()
-    known = given_splits(data, splits)
-    pool = make_pool(data, known.classes["test"] if known else listed_labels(data))
-    draws = [draw_episodes(pool, EpisodeShape(way=5, shot=shot), 10_000, np.random.default_rng(0)) for shot in (1, 5)]
-    results = {}
-    for name, model in _variants(TokenShape.of(data.tokens), run):
-        embeddings = embed_clips(data, pool.ids, model.to(device), device)
-        results[name] = " / ".join(f"{score_episodes(model, embeddings, pool, drawn).accuracy:.1f}" for drawn in draws)
-    return results
+def generated_gain(objects: Store, runs: Path, episodes: int | None) -> Iterator[tuple[str, str]]:
+    """Both recipes for the same number of episodes, on the test classes of the generated objects."""
+    for recipe in ("default", "paper"):
+        episodes = train(objects.location, runs / recipe, recipe=recipe, episodes=episodes, progress=True).episodes
+        result = evaluate(objects.location, runs / recipe)
+        yield f"{recipe}, {episodes} episodes", f"{result.accuracy:.1f}"
+    yield "training-free", f"{result.untrained_accuracy:.1f}"

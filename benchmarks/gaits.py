@@ -1,4 +1,4 @@
-"""Generated figures whose classes differ only in how they move, while posture, build and clothes vary within each."""
+"""Generated figures before a still camera. Gaits differ only in how they move: posture, build and clothes are random."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tats.demo import figures
 from tats.demo.figures import HEIGHT, WIDTH, Figure, Pose, draw_scenery
 from tats.pictures.files import add_video
 from tats.sources import ClipSource, Source
@@ -64,3 +65,13 @@ def generated_gaits(folder: Path, classes: int, clips_per_class: int) -> Source:
         add_video(file, draw_clip(gait, np.random.default_rng((number, clip)), room=0), FPS)
         clips.append(ClipSource(f"gait {number}/{file.name}", str(file), f"gait {number}"))
     return Source("Generated gaits", tuple(clips))
+
+
+def generated_figures(folder: Path, rooms: int, clips_per_room: int) -> Source:
+    """The demo's actions, which poses tell apart, in a few rooms."""
+    clips = []
+    for (number, action), room, clip in product(enumerate(figures.ACTIONS), range(rooms), range(clips_per_room)):
+        file = folder.absolute() / f"room {room}" / action / f"{clip}.mp4"
+        add_video(file, figures.draw_clip(action, np.random.default_rng((number, room, clip)), room=room), FPS)
+        clips.append(ClipSource(f"room {room}/{action}/{file.name}", str(file), action))
+    return Source("Generated figures", tuple(clips))

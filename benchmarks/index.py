@@ -6,10 +6,10 @@ import uuid
 from pathlib import Path
 
 from tats.extract import Execution
-from tats.extract.fingerprint import stat_of
 from tats.extract.plan import make_plan
 from tats.extract.video.opening import read_as
 from tats.sources import ClipSource, Source
+from tats.sources.fingerprint import stat_of
 from tats.store import FeatureSet, index, layout, open_store
 from tats.store.files import Files
 

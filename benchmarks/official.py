@@ -16,11 +16,11 @@ from torch.nn import functional
 
 from tats.extract.encoders.stage import find_encoder
 from tats.extract.pixels import normalised
+from tats.models.model import TokenShape
+from tats.models.paper import PaperModel
+from tats.models.tokens import Tats
 from tats.store import Store
-from tats.train.model import TokenShape
-from tats.train.paper import PaperModel
 from tats.train.settings import PAPER
-from tats.train.tokens import Tats
 
 
 def seconds_of(work: Callable[[], object]) -> float:

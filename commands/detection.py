@@ -138,7 +138,7 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
 @click.option("--min-score", default=0.1, help="Leave out what is less likely than this.")
 @click.option("--every", type=int, metavar="N", show_default="the run's, or 1", help="As for stad extract.")
 @click.option("--detector", show_default="the run's, or detr-resnet-50", help="As for stad extract.")
-@click.option("--backbone", multiple=True, show_default="the run's, or dinov2-base", help="As for extract.")
+@click.option("--backbone", multiple=True, show_default="the run's, or dinov2-small", help="As for extract.")
 @click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
 @tracker_dir_option
 @device_option

@@ -114,11 +114,16 @@ class Figure:
             cv2.line(frame, a, b, colour.tolist(), round(width * self.girth * self.body_pixels), cv2.LINE_AA, shift=4)
 
 
-def draw_clip(action: str, rng: np.random.Generator, then: str | None = None) -> Iterator[np.ndarray]:
-    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again."""
-    scenery = draw_scenery(rng)
+def draw_clip(
+    action: str, rng: np.random.Generator, then: str | None = None, room: int | None = None
+) -> Iterator[np.ndarray]:
+    """uint8 RGB frames. With `then`, the figure goes on to that action for as long again.
+
+    Clips with the same `room` share their scenery and a still camera.
+    """
+    scenery = draw_scenery(rng if room is None else np.random.default_rng(room))
     frame_count, cycles, start = int(rng.integers(32, 48)), rng.uniform(1.6, 2.6), rng.uniform(0, 2 * np.pi)
-    figure, pan = Figure.random(rng), rng.normal(size=2) * (12, 3)
+    figure, pan = Figure.random(rng), rng.normal(size=2) * (12, 3) * (room is None)
     moments = np.linspace(-0.5, 1.5, 2 * frame_count - 1) if then else np.linspace(-0.5, 0.5, frame_count)
     for moment in moments:
         now = poses(start + 2 * np.pi * cycles * moment)

@@ -1,6 +1,6 @@
 """Videos to point tracks, visibility and encoders' tokens, in a store or in memory."""
 
-from tats.extract.encoders.text import embed_text
+from tats.checkpoints.text import embed_text
 from tats.extract.job import Report, extract
 from tats.extract.memory import clip_from_frames
 from tats.extract.settings import Execution, Settings

@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from tats.errors import VideoError
-from tats.extract import fingerprint
 from tats.extract.sampling import span_of
 from tats.extract.trackers.imported import tracks_file
 from tats.extract.video.opening import open_video, read_as
 from tats.hardware import core_count
 from tats.progress import progress_bar
+from tats.sources import fingerprint
 from tats.sources.clips import ClipSource
 
 Row = Mapping[str, Any]

@@ -51,8 +51,7 @@ def size_of(result: Extracted) -> tuple[int, int]:
 def as_clip(result: Extracted, stages: Sequence[Stage]) -> Clip:
     """What reading it from a store would give."""
     ((_, tracks),), ((token_set, tokens),) = (arrays_of(result, stages, kind) for kind in ("tracks", "tokens"))
-    pooled = {features.origin["backbone"]: arrays for features, arrays in arrays_of(result, stages, "pooled")}
-    source = result.wanted.source
+    source, pooled = result.wanted.source, arrays_of(result, stages, "pooled")
     return assemble_clip(source.id, source.label, size_of(result), tracks, tokens, token_set, pooled)
 
 

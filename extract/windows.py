@@ -9,11 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from tats.errors import VideoError
-from tats.extract.fingerprint import stat_of
 from tats.extract.sampling import frame_range
 from tats.extract.video.opening import open_video
 from tats.hardware import core_count
 from tats.sources.clips import ClipSource
+from tats.sources.fingerprint import stat_of
 
 WINDOW_SECONDS = 1.5
 """About as long as one action, and as the clips whose 8 frames the few-shot model was designed on."""

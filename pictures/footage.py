@@ -8,9 +8,9 @@ import numpy as np
 
 from tats.durable import Location
 from tats.errors import VideoError
-from tats.extract import fingerprint
 from tats.extract.video.opening import open_video
 from tats.extract.video.planes import Size
+from tats.sources import fingerprint
 from tats.store import Clip, QueryStore, Store
 
 

@@ -15,6 +15,8 @@ from tats.sources import ClipSource, read_source
 from tats.sources.clips import printable, window_id
 from tats.store import FeatureSet
 
+USUAL_BACKBONES, NAME_READER = ("dinov2-small", "xclip-base"), "xclip-base"
+"""By accuracy for their cost: docs/results.md has both."""
 MOST_WINDOWS = 50_000
 MOST_OVERLAPPING = 32
 

@@ -11,7 +11,7 @@ class Prediction:
     scores: dict[str, float] | None = None
     """For each class, best first; they sum to 1."""
     nearest: str | None = None
-    """The path of the most similar example."""
+    """The path of the most similar example. None, like `match`, where there are only names."""
     match: float | None = None
     """How like that example it is: 1 for a copy, 0 for no more than examples of different classes are."""
     start: float | None = None

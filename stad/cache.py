@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tats.checkpoints.folder import ModelFolder, find_model
 from tats.errors import TatsError, require_choice, require_range
-from tats.extract.checkpoint import ModelFolder, find_model
 from tats.extract.sampling import Span
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size

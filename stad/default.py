@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import nn
 
 from tats.errors import TatsError
+from tats.models.model import TokenShape
 from tats.progress import progress_bar
 from tats.sources.origins import source_video
 from tats.stad.actors import Actor, box_overlap, find_actors
@@ -22,7 +23,6 @@ from tats.stad.refiner import Refiner, actor_rows
 from tats.stad.trimming import Scored
 from tats.stad.tubes import interpolated, to_pixels
 from tats.store import Queries, Store
-from tats.train.model import TokenShape
 
 MOST_WINDOWS = 5000
 """Training takes a sample of a larger set: the ridge's cost grows with the cube."""

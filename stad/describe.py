@@ -3,7 +3,7 @@
 Shapes: T sampled frames, S path steps, P points, D channels. Speeds are in sizes of the box a second.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import pi
 
@@ -12,17 +12,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tats.models.actor import ActorModel
+from tats.models.camera import camera_moves, positions
+from tats.models.histograms import bins, direction_bins, histogram, length, log_bins
+from tats.models.model import TokenShape
+from tats.models.motion import MovingTats
+from tats.models.streams import STREAMS, Evidence, moves
+from tats.models.streams.looks import centred
+from tats.models.streams.stream import unit
 from tats.stad.inside import InTube, box_places, patch_shares
-from tats.train.actor import ActorModel
-from tats.train.camera import camera_moves, positions
-from tats.train.default import DefaultModel
-from tats.train.histograms import bins, direction_bins, histogram, length, log_bins
-from tats.train.model import TokenShape
-from tats.train.motion import MovingTats
-from tats.train.settings import DEFAULT
 
-# They lowered the score on held-out training videos.
-_UNUSED_STREAMS = ("scene", "trend", "camera", "travel", "heading", "halves")
 _AXES, _GESTURE_FEATURES, _GESTURE_STEPS = 64, 512, 6
 
 
@@ -69,11 +68,11 @@ def _geometry(tube: InTube) -> torch.Tensor:
     """How the box travels and changes shape, mirrored to travel rightwards."""
     aspect = np.array(tube.clip.size) / np.sqrt(np.prod(tube.clip.size))
     centre, sides = ((tube.boxes[:, :2] - 0.5) * aspect)[:, None], tube.boxes[:, 2:] * aspect + 1e-3
-    moves = (np.diff(centre, axis=0) - camera_moves(centre, tube.motion.camera))[:, 0] / _box_size(tube)
-    travel = np.concatenate([np.zeros((1, 2)), moves.cumsum(axis=0)]) * (np.sign(moves[:, 0].sum()), 1)
+    steps = (np.diff(centre, axis=0) - camera_moves(centre, tube.motion.camera))[:, 0] / _box_size(tube)
+    travel = np.concatenate([np.zeros((1, 2)), steps.cumsum(axis=0)]) * (np.sign(steps[:, 0].sum()), 1)
     logs = np.log(sides)
     course = np.column_stack([travel, logs, travel[:, 1] - sides[:, 1] / 2 / _box_size(tube)])
-    course = np.arcsinh(4 * (course - course.mean(axis=0)))[:: len(moves) // 7]
+    course = np.arcsinh(4 * (course - course.mean(axis=0)))[:: len(steps) // 7]
     usual = [*2 * logs.mean(axis=0), 4 * (logs[:, 0] - logs[:, 1]).mean(), *10 * logs.std(axis=0)]
     return torch.tensor([*course.ravel(), *usual], dtype=torch.float32)
 
@@ -89,6 +88,16 @@ def _upper(square: torch.Tensor) -> torch.Tensor:
     return values.sign() * values.abs().sqrt()
 
 
+IN_TUBE: dict[str, Callable[[Evidence], torch.Tensor]] = {
+    "scene change/1": lambda seen: _course(unit(centred(seen.batch.cls))),
+    "actor change/1": lambda seen: _course(unit(centred(seen.moving))),
+    "limbs by height/1": moves.limbs_by_height,
+    "flow by height/1": moves.flow_by_height,
+    **{stream.key: stream.describe for stream in STREAMS if stream.name in ("trend", "rhythm", "timing")},
+}
+"""What the few-shot model's streams are made of, in the order of a detector's weights."""
+
+
 class Describer(nn.Module):
     """Light enough to run on the CPU whatever the device."""
 
@@ -96,7 +105,6 @@ class Describer(nn.Module):
 
     def __init__(self, shape: TokenShape) -> None:
         super().__init__()
-        self.few_shot = DefaultModel(shape, DEFAULT.points, classes=0).eval()
         self.people = ActorModel(shape.channels)
         # Random Fourier features: their sum over short pieces of track is a histogram with no bins to choose.
         self.register_buffer(
@@ -112,14 +120,8 @@ class Describer(nn.Module):
     @torch.no_grad()
     def forward(self, tubes: Sequence[InTube]) -> list[torch.Tensor]:
         """Streams [actors, width] for the tubes of one window."""
-        model = self.few_shot
-        embedded = model.embed(MovingTats.stack([tube.tats() for tube in tubes]))
-        parts = embedded.split([vectors * width for vectors, width in model.stream_shapes], dim=1)
-        streams = [
-            _course(part.unflatten(1, shape)).flatten(1)
-            for stream, shape, part in zip(model.streams, model.stream_shapes, parts, strict=True)
-            if stream.name not in _UNUSED_STREAMS
-        ]
+        seen = Evidence(MovingTats.stack([tube.tats() for tube in tubes]))
+        streams = [describe(seen) for describe in IN_TUBE.values()]
         tokens = (torch.from_numpy(tubes[0].clip.tokens).flatten(1, 2) - self.people.mean) @ self.people.whiten
         tokens = functional.normalize(tokens, dim=-1)
         streams += map(torch.stack, zip(*(self._in_box(tube, tokens) for tube in tubes), strict=True))
@@ -170,4 +172,4 @@ def _course(frames: torch.Tensor) -> torch.Tensor:
     """The mean, slope and bend over time of [actors, T, width]."""
     time = torch.linspace(-1, 1, frames.shape[1])
     bases = torch.stack([torch.ones_like(time), 1.5 * time, 2.1 * time**2 - 0.9])
-    return frames if frames.shape[1] == 1 else bases @ frames
+    return bases @ frames

@@ -20,7 +20,7 @@ from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
 from tats.outputs import claim_output
 from tats.predict.examples import cached_examples
-from tats.predict.features import clips_of, extraction_options
+from tats.predict.features import USUAL_BACKBONES, clips_of, extraction_options
 from tats.sources import Source, read_source
 from tats.sources.clips import printable
 from tats.stad.box_table import tubes_as_csv
@@ -146,7 +146,8 @@ def detect(
 
 def _extraction(settings: DetectorSettings | None, given: dict[str, Any]) -> tuple[QueryStage, Settings, Execution]:
     """A run needs the very features that it was trained on."""
-    options = extraction_options(settings.pair if settings else None, given.get("backbone"), given.get("tracker"))
+    backbone = given.get("backbone", None if settings else USUAL_BACKBONES[0])
+    options = extraction_options(settings.pair if settings else None, backbone, given.get("tracker"))
     if settings:
         names = ("detector", "every", "short_side", "shift", "shift_fraction")
         facts = settings.queries.facts

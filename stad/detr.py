@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.extract.checkpoint import Weights, below
+from tats.checkpoints.folder import Weights, below
 from tats.extract.pixels import normalised
 
 Mover = Callable[[torch.Tensor], torch.Tensor]

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
+from tats.models.motion import MovingTats
 from tats.stad.actors import Actor, find_actors
 from tats.stad.inside import InTube, prominence, tubes_of
 from tats.stad.trimming import Scored
 from tats.stad.tubes import interpolated, to_pixels
 from tats.store import Clip, FeatureSet, Queries
-from tats.train.motion import MovingTats
 from tats.train.run import untrained_model
 from tats.train.scoring import all_similarities
 
@@ -82,5 +82,5 @@ class FewShotDetector:
 
     def scored(self, window: Described) -> Scored:
         across = all_similarities(self._model, window.embeddings, self._support)[None]
-        logits = self._model.logits(*self._model.combine(across, self._among, self._classes), self._classes)
+        logits = self._model.logits(across, self._among, self._classes)
         return Scored(window.frames, window.boxes, window.acting[..., None] * logits[0].softmax(dim=1).numpy()[:, None])

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
+from tats.models.camera import ClipMotion, analyse_motion
+from tats.models.motion import MovingTats
+from tats.models.moving_tokens import gather_moving
+from tats.models.selection import USUAL_POINTS, select_points
 from tats.stad.actors import Actor
 from tats.stad.tubes import interpolated
 from tats.store import Clip, Queries
-from tats.train.camera import ClipMotion, analyse_motion
-from tats.train.motion import MovingTats
-from tats.train.moving_tokens import gather_moving
-from tats.train.selection import select_points
-from tats.train.settings import DEFAULT
 
 _REACH = 1.3
 """In half sides of the box: what a person holds or kicks counts too."""
@@ -35,8 +35,10 @@ class InTube:
 
     def tats(self) -> MovingTats:
         """What the few-shot model takes for a whole clip."""
-        points = select_points(self.clip, DEFAULT.points, np.random.default_rng(0), self.motion.salience)
-        return gather_moving(self.clip, self.motion, points, DEFAULT.points.points, np.arange(len(self.boxes)))
+        points = select_points(self.clip, USUAL_POINTS, np.random.default_rng(0), self.motion.salience)
+        shares = patch_shares(self)[0]
+        focus = torch.tensor(shares / shares.max(axis=1, keepdims=True), dtype=torch.float32)
+        return replace(gather_moving(self.clip, self.motion, points, USUAL_POINTS.points), focus=focus)
 
 
 def box_places(xy: np.ndarray, boxes: np.ndarray) -> np.ndarray:

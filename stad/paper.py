@@ -14,6 +14,7 @@ from torch import nn
 from tats.errors import TatsError
 from tats.extract.pixels import quantised
 from tats.hardware import autocast
+from tats.models.model import compute_dtype
 from tats.stad.cache import SHIFT_FRACTIONS, find_detector
 from tats.stad.detr import Decoder, unmoved
 from tats.stad.linking import Step, link
@@ -22,7 +23,6 @@ from tats.stad.settings import DetectorRecipe
 from tats.stad.shift import match_queries, shift, tiles, untiled
 from tats.stad.tubes import Tube, to_pixels
 from tats.store import FeatureSet, Queries
-from tats.train.model import compute_dtype
 
 # ACT's values.
 _BOXES_PER_FRAME, _LEAST_SCORE, _LEAST_OVERLAP, _MOST_SKIPPED, _FEWEST_FRAMES = 10, 0.01, 0.2, 4, 15

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from tats.checkpoints.folder import ModelFolder
 from tats.errors import TatsError
-from tats.extract.checkpoint import ModelFolder
 from tats.extract.colour import exact_rgb
 from tats.extract.device import upload
 from tats.extract.frames import Frames

@@ -8,18 +8,20 @@ from typing import Any
 
 import torch
 
+from tats.checkpoints.folder import below
 from tats.durable import Location
 from tats.errors import TatsError, some
-from tats.extract.checkpoint import below
+from tats.models.model import TokenShape
 from tats.stad.default import DefaultDetector
+from tats.stad.describe import IN_TUBE
 from tats.stad.detr import Decoder
 from tats.stad.paper import PaperDetector
 from tats.stad.settings import DetectorRecipe
+from tats.stad.upgrade import upgraded
 from tats.store import FeatureSet, QueryStore, Store, layout
-from tats.train.model import TokenShape
 from tats.train.run import MODEL, load_tensors, read_record, require_held
 
-DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION = "tats-detector", 1
+DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION = "tats-detector", 2
 Detector = DefaultDetector | PaperDetector
 
 
@@ -37,6 +39,8 @@ class DetectorSettings:
     """Of the training clips and their boxes, so that a run resumes only on the data it began with."""
     contents: list[str]
     """The start of each training video's SHA-256, so that none is ever tested on."""
+    streams: Sequence[str] = ()
+    """The names and versions of those that the default recipe takes from the few-shot model."""
 
     def to_json(self) -> bytes:
         return json.dumps(
@@ -63,6 +67,8 @@ def read_detector_settings(run: Path) -> DetectorSettings:
             "queries": FeatureSet(**record["queries"]),
             "pair": record["pair"] and tuple(FeatureSet(**one) for one in record["pair"]),
         }
+        if unknown := set(record.get("streams", ())) - set(IN_TUBE):
+            raise TatsError(f"The run in {run} uses the streams {some(sorted(unknown))}. Upgrade tats.")
         return DetectorSettings(**record | parts)
 
     return read_record(run, DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION, "tats stad train", parse)
@@ -75,6 +81,7 @@ def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -
     try:
         with torch.random.fork_rng(devices=[]):
             if settings.pair:
+                tensors = upgraded(tensors, TokenShape.of(settings.pair[1]))
                 width = len(tensors["classifier.weights"])
                 model: Detector = DefaultDetector(settings.labels, TokenShape.of(settings.pair[1]), channels, width)
             else:

@@ -12,9 +12,11 @@ import torch
 from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
+from tats.models.model import TokenShape
 from tats.progress import note
 from tats.stad.annotated import Annotated
 from tats.stad.default import DefaultDetector
+from tats.stad.describe import IN_TUBE
 from tats.stad.fitting import Schedule
 from tats.stad.paper import PaperDetector, pretrained_decoder
 from tats.stad.paper_training import train_paper
@@ -23,7 +25,6 @@ from tats.stad.settings import choose_recipe
 from tats.stad.truth import find_truth, read_truth
 from tats.store import QueryStore, Store, layout
 from tats.train.metrics_log import require_tensorboard
-from tats.train.model import TokenShape
 from tats.train.run import MODEL, SETTINGS, STATE, claimed_folder, load_tensors, save_tensors
 from tats.train.settings import RECIPES
 from tats.train.training import RUNS
@@ -104,6 +105,7 @@ def train_detector(
         pair,
         _identity(data),
         contents,
+        [*IN_TUBE] if pair else [],
     )
     missing, short = data.coverage.missing_videos, data.coverage.short_videos
     with claimed_folder(folder, settings.to_json(), settings.fixed(), lambda: read_detector_settings(folder).fixed()):

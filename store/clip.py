@@ -3,7 +3,7 @@
 Shapes: T sampled frames, P points, S path steps, D channels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +17,8 @@ from tats.store.layout import FeatureSet
 class Pooled:
     """What an encoder makes of whole frames. Where it reads text, that is in the same space."""
 
+    features: str
+    """The name of their feature set."""
     vectors: np.ndarray = field(repr=False)
     """float32 [K, channels]."""
     frame_indices: np.ndarray = field(repr=False)
@@ -91,7 +93,7 @@ def assemble_clip(
     tracks: Arrays,
     tokens: Arrays,
     token_set: FeatureSet,
-    pooled: Mapping[str, Arrays],
+    pooled: Sequence[tuple[FeatureSet, Arrays]],
 ) -> Clip:
     """From arrays as store_schema.md has them."""
     path = _by_time(tracks["path"])
@@ -113,7 +115,7 @@ def assemble_clip(
         scale=tokens["scale"],
         cls=_widened(tokens["cls"]),
         region=covered_region(size, token_set),
-        pooled={name: Pooled(**arrays) for name, arrays in pooled.items()},
+        pooled={features.origin["backbone"]: Pooled(features.name, **arrays) for features, arrays in pooled},
     )
 
 

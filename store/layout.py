@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tats.store.files import Files
 
 FORMAT_VERSION = 1
 MARKER = "tats-store.json"
-CATALOG = "catalog"
+CATALOG, TOGETHER = "catalog", "together"
 TRACKER_VERSION = "tracker_version"
 DEFAULT_PARENT = Path("stores")
 
@@ -116,6 +117,10 @@ def create(files: Files, feature_sets: Sequence[FeatureSet]) -> None:
             record = features.record()
             text = json.dumps({**record, "checksum": _digest(record)}, indent=2)
             files.write(f"{features.folder}/settings.json", text.encode())
+    noted = files.names(TOGETHER)
+    for tokens, pooled in product(feature_sets, repeat=2):
+        if (tokens.kind, pooled.kind) == ("tokens", "pooled") and (name := f"{tokens.name}.{pooled.name}") not in noted:
+            files.write(f"{TOGETHER}/{name}", b"")
 
 
 def read_feature_set(files: Files, name: str) -> FeatureSet:
@@ -192,6 +197,20 @@ def matching_pairs(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[tu
 
 def matching_pooled(sets: Sequence[FeatureSet], tokens: FeatureSet) -> list[FeatureSet]:
     return [features for features in sets if features.kind == "pooled" and _same_frames(features, tokens)]
+
+
+def choose_pooled(
+    files: Files, pooled: Sequence[FeatureSet], tokens: FeatureSet, wanted: Sequence[str]
+) -> list[FeatureSet]:
+    """Those that one extraction stored with `tokens`, or those among them that are wished for.
+
+    A wish for the tokens by name leaves out every set that is not wished for too.
+    """
+    if (wishes := set(wanted) - _offers(tokens)) & _offers(*pooled) or tokens.name in wanted:
+        return [features for features in pooled if wishes & _offers(features)]
+    pairs = [tuple(name.split(".")) for name in files.names(TOGETHER)]
+    recorded = {pair[-1] for pair in pairs}
+    return [one for one in pooled if (tokens.name, one.name) in pairs or one.name not in recorded]
 
 
 def matching_queries(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[FeatureSet]:

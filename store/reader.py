@@ -33,9 +33,11 @@ def unknown_clip(location: str, clip_id: str, ids: Sequence[str], failed: Mappin
 class Store:
     """The complete clips of one tracks set and one tokens set, in id order. Safe to share between threads."""
 
-    def __init__(self, files: Files, tracks: FeatureSet, tokens: FeatureSet, windows: bool = False) -> None:
-        """With `windows`, those that detection cut from long clips count as clips too."""
-        self.files, self.tracks, self.tokens, self._windows = files, tracks, tokens, windows
+    def __init__(
+        self, files: Files, tracks: FeatureSet, tokens: FeatureSet, windows: bool = False, wishes: Sequence[str] = ()
+    ) -> None:
+        """With `windows`, those that detection cut from long clips count as clips too. `wishes` choose `encoders`."""
+        self.files, self.tracks, self.tokens, self._windows, self._wishes = files, tracks, tokens, windows, wishes
         catalog = read_catalog(files, windows=windows)
         sets, self._token_rows = layout.feature_sets(files), FeatureRows(files, tokens, catalog)
         versions = [FeatureRows(files, version, catalog) for version in layout.versions_of(tracks, sets)]
@@ -107,6 +109,16 @@ class Store:
         sets = (FeatureRows(self.files, features, self.listed) for features in self.pooled)
         return [(rows, index.pair_state(rows.table, self._token_rows.table)[0].to_numpy()) for rows in sets]
 
+    @cached_property
+    def encoders(self) -> list[FeatureSet]:
+        """The pooled sets that models use: those that were extracted with the tokens, and that every clip has."""
+        chosen = layout.choose_pooled(self.files, self.pooled, self.tokens, self._wishes)
+        return [
+            rows.features
+            for rows, held in self._pooled_rows
+            if rows.features in chosen and held[self._catalog_rows].all()
+        ]
+
     def __len__(self) -> int:
         return len(self._catalog_rows)
 
@@ -120,20 +132,18 @@ class Store:
         return f"Store({self.location!r}, {len(self)} clips)"
 
     def __reduce__(self) -> tuple:
-        return _reopened, (self.files.address, self.tracks, self.tokens, self._windows)
+        return _reopened, (self.files.address, self.tracks, self.tokens, self._windows, self._wishes)
 
     def __getitem__(self, clip_id: str) -> Clip:
         position = self._position(clip_id)
         tracks, tokens = self._track_rows.read(position), self._token_rows.read(position)
-        pooled = {
-            rows.features.origin["backbone"]: rows.read(position) for rows, held in self._pooled_rows if held[position]
-        }
+        pooled = [(rows.features, rows.read(position)) for rows, held in self._pooled_rows if held[position]]
         label, size = self._token_rows.fact(position, "label"), self._token_rows.size(position)
         return assemble_clip(self._token_rows.fact(position, "id"), label, size, tracks, tokens, self.tokens, pooled)
 
 
-def _reopened(address: str, tracks: FeatureSet, tokens: FeatureSet, windows: bool) -> Store:
-    return Store(Files(address), tracks, tokens, windows)
+def _reopened(address: str, tracks: FeatureSet, tokens: FeatureSet, windows: bool, wishes: Sequence[str]) -> Store:
+    return Store(Files(address), tracks, tokens, windows, wishes)
 
 
 def open_store(path: Location | None = None, features: str | Sequence[str] = ()) -> Store:
@@ -141,5 +151,5 @@ def open_store(path: Location | None = None, features: str | Sequence[str] = ())
 
     Where it holds several feature sets, `features` picks by name or setting, as in ["grid=9"].
     """
-    files = layout.locate(path)
-    return Store(files, *layout.choose_pair(files, [features] if isinstance(features, str) else features))
+    files, wishes = layout.locate(path), [features] if isinstance(features, str) else features
+    return Store(files, *layout.choose_pair(files, wishes), wishes=wishes)

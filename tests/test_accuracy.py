@@ -4,15 +4,19 @@ import pytest
 
 from clips import SHARED, needs_shared
 from tats.benchmarks.accuracy import set_accuracy, weight_on_actors
+from tats.benchmarks.suite import ClipSet
+from tats.benchmarks.tasks import Embedded
 from tats.extract import extract
+from tats.models.mixer import shipped
 from tats.store import open_store
+from tats.train.run import untrained_model
 
 
 @needs_shared
 @pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86.5), ("jhmdb/sample", 67.5)])
 def test_one_shot_accuracy_on_real_video(tmp_path, folder, floor):
     extract(SHARED / folder, tmp_path / "s", backbone="dinov2-small")
-    store = open_store(tmp_path / "s")
-    assert set_accuracy(folder, store, shots=(1,))[0] >= floor
+    clips = ClipSet.whole(open_store(tmp_path / "s"))
+    assert set_accuracy(Embedded(clips, untrained_model(clips.store.tokens)), shipped(), shots=(1,))[0] >= floor
     if folder != "weizmann":
-        assert weight_on_actors(store, SHARED / "jhmdb/JHMDB-GT.pkl")[0] >= 85
+        assert weight_on_actors(clips, SHARED / "jhmdb/JHMDB-GT.pkl")[0] >= 85

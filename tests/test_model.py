@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 import torch
 
+from tats.models.camera import analyse_motion
+from tats.models.default import DefaultModel
+from tats.models.metric import bi_mhm, episode_logits
+from tats.models.model import TokenShape
+from tats.models.moving_tokens import gather_moving
+from tats.models.paper import PaperModel
+from tats.models.selection import select_points
+from tats.models.tokens import along_tracks
 from tats.store import open_store
-from tats.train.camera import analyse_motion
-from tats.train.default import DefaultModel
-from tats.train.metric import bi_mhm, episode_logits
-from tats.train.model import TokenShape
-from tats.train.moving_tokens import gather_moving
-from tats.train.paper import PaperModel
-from tats.train.selection import select_points
 from tats.train.settings import PAPER, SELECTIONS, PointSettings
 from tats.train.streams import STREAMS, ridge_scores, stream_weights
-from tats.train.tokens import along_tracks
 
 ALL_POINTS = PointSettings(points=600, selection="random")
 
@@ -29,7 +29,7 @@ def clip(store):
 
 @pytest.fixture(params=[PaperModel, DefaultModel])
 def model(request, store, monkeypatch):
-    monkeypatch.setattr("tats.train.model.compute_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("tats.models.model.compute_dtype", lambda device: torch.float32)
     torch.manual_seed(0)
     opened = open_store(store)
     built = request.param(TokenShape.of(opened.tokens), ALL_POINTS, 3).eval().requires_grad_(False)

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from clips import REPOSITORY, tats, write
+from tats.checkpoints.folder import find_model
 from tats.demo import run_demo, tour
 from tats.demo.figures import generate_videos
 from tats.errors import TatsError
 from tats.extract import extract
-from tats.extract.checkpoint import find_model
 from tats.outputs import claim_output
 from tats.train import loop, train
 from tats.viewer import render_clip, report_evaluation, write_page

@@ -12,12 +12,13 @@ import numpy as np
 from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
+from tats.models.encoders import family, pooled_encoders
 from tats.names import name_key
 from tats.progress import note
 from tats.sources.benchmarks import BENCHMARKS
 from tats.store import Store, open_store
 from tats.train.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
-from tats.train.footage import benchmark_of, classes_overlapping
+from tats.train.footage import SAW_KINETICS, benchmark_of, classes_overlapping, refuse_seen_labels
 from tats.train.interval import interval_over_clips
 from tats.train.run import (
     RunSettings,
@@ -51,6 +52,11 @@ class Evaluation:
     by_group: bool
     """Whether groups were kept apart."""
     per_class: dict[str, float]
+    encoders: list[str]
+    """Those that the model read, the tokens' first."""
+    names: bool
+    """Whether class names were read as text."""
+    caveats: list[str]
     way: int
     shot: int
     episodes: int
@@ -89,7 +95,8 @@ def score_beside(examined: Examined, run: Path, device: str = "auto") -> Score:
     settings, pool = read_settings(run), examined.pool
     data = open_store_for(examined.store.location, run, settings)
     _seen_classes(pool.classes, examined.result.split, settings, _classes_met(data, settings), str(run))
-    return score_model(data, load_model(run, settings), pool, examined.episodes, pick_device(device))
+    model, names = load_model(run, settings, pooled_encoders(data)), examined.result.names
+    return score_model(data, model, pool, examined.episodes, pick_device(device), names=names and bool(model.encoders))
 
 
 def examine(
@@ -103,6 +110,7 @@ def examine(
     episodes: int = 10_000,
     seed: int = 0,
     by_group: bool | None = None,
+    names: bool = False,
     untrained: bool = True,
     points: int | None = None,
     selection: str | None = None,
@@ -126,13 +134,18 @@ def examine(
         if (points, selection, seed_frames) != (None, None, None):
             raise TatsError("--points, --selection and --seed-frames are fixed by the run. Give them to `tats train`.")
         data = open_store_for(store, Path(run), settings, features)
-        model = load_model(Path(run), settings)
+        model = load_model(Path(run), settings, pooled_encoders(data))
         finished, planned = episodes_done(Path(run), settings), settings.recipe.episodes
         note(f"The run is unfinished: {finished} of {planned} episodes.", show=progress and finished < planned)
     else:
         data = open_store(store, features)
-        model = untrained_model(data.tokens, DEFAULT.points.changed(points, selection, seed_frames))
+        model = untrained_model(
+            data.tokens, pooled_encoders(data), DEFAULT.points.changed(points, selection, seed_frames)
+        )
 
+    refuse_seen_labels(data)
+    if names and settings and settings.recipe.name == "paper":
+        raise TatsError("--names is for the default recipe; the paper's model reads no text. Leave it out.")
     met = _classes_met(data, settings) if settings else {}
     known = given_splits(data, Path(splits)) if splits else None
     if known is None and split != "all":
@@ -155,13 +168,22 @@ def examine(
     pool = make_pool(data, classes, by_group=by_group)
     shape = fit_shape(data, pool, split, way, shot, queries=1)
     drawn = draw_episodes(pool, shape, episodes, np.random.default_rng(seed))
-    score = score_model(data, model, pool, drawn, where, progress=progress)
+    score = score_model(data, model, pool, drawn, where, names=names, progress=progress)
     beside = (
-        score_model(data, untrained_model(data.tokens), pool, drawn, where, progress=progress)
+        score_model(
+            data,
+            untrained_model(data.tokens, pooled_encoders(data)),
+            pool,
+            drawn,
+            where,
+            names=names,
+            progress=progress,
+        )
         if run and untrained
         else None
     )
     listed = Counter(data.listed["label"].to_pylist())
+    used = [data.tokens, *(encoder.features for encoder in model.encoders)]
     result = Evaluation(
         accuracy=score.accuracy,
         ci95=score.ci95,
@@ -169,6 +191,9 @@ def examine(
         untrained_accuracy=beside.accuracy if beside else None,
         by_group=pool.has_groups,
         per_class=score.per_class,
+        encoders=list(dict.fromkeys(str(features.origin["backbone"]) for features in used)),
+        names=names,
+        caveats=[SAW_KINETICS] * any(family(features) == "xclip" for features in used),
         way=shape.way,
         shot=shape.shot,
         episodes=episodes,

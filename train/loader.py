@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from tats.hardware import core_count
+from tats.models.model import FewShotModel
+from tats.models.playing import AS_FILMED, Playing
+from tats.models.selection import steady_rng
+from tats.models.tokens import Tensors
 from tats.store import Clip, Store
 from tats.train.cache import ClipCache
-from tats.train.model import FewShotModel
-from tats.train.selection import steady_rng
-from tats.train.tokens import Tensors
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,22 @@ class Request:
     ids: Sequence[str]
     augment_seed: tuple[int, ...] | None = None
     """Without one, a clip's points depend on the clip alone, so its embedding never varies."""
+    playings: Sequence[Playing] = ()
 
 
 def prepared_batch(
-    clips: Iterable[Clip], model: FewShotModel, seed: tuple[int, ...] | None, device: torch.device
+    clips: Iterable[Clip],
+    model: FewShotModel,
+    seed: tuple[int, ...] | None,
+    device: torch.device,
+    playings: Sequence[Playing] = (),
 ) -> Tensors:
     prepared = []
     for place, clip in enumerate(clips):
         rng = np.random.default_rng((*seed, place)) if seed else steady_rng(clip)
-        prepared.append(model.prepare(clip, rng, augment=seed is not None))
+        prepared.append(
+            model.prepare(clip, rng, augment=seed is not None, playing=playings[place] if playings else AS_FILMED)
+        )
     return type(prepared[0]).stack(prepared, pin=device.type == "cuda")
 
 
@@ -37,7 +45,9 @@ def load_batches(
     store: Store | ClipCache, model: FewShotModel, requests: Iterable[Request], device: torch.device
 ) -> Iterator[Tensors]:
     def load(request: Request) -> Tensors:
-        return prepared_batch(map(store.__getitem__, request.ids), model, request.augment_seed, device)
+        return prepared_batch(
+            map(store.__getitem__, request.ids), model, request.augment_seed, device, request.playings
+        )
 
     threads = 1 if device.type == "cpu" and store.files.is_local else min(core_count(), 8)
     ahead: deque[Future[Tensors]] = deque()

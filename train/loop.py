@@ -12,24 +12,26 @@ import torch
 from torch.nn import functional
 
 from tats.errors import TatsError
+from tats.models.encoders import pooled_encoders
+from tats.models.model import compute_dtype
+from tats.models.tokens import Tensors
 from tats.progress import progress_bar
 from tats.store import Store
 from tats.train.cache import ClipCache
+from tats.train.copies import Lesson, lesson_of
 from tats.train.episodes import Pool, draw_episodes
 from tats.train.loader import Request, load_batches
-from tats.train.metric import bi_mhm, episode_logits
 from tats.train.metrics_log import MetricsLog
-from tats.train.model import compute_dtype
 from tats.train.ranks import Ranks
 from tats.train.run import MODEL, STATE, RunSettings, restore_state, save_tensors, training_state
 from tats.train.scoring import embed_clips, score_episodes
 from tats.train.settings import EpisodeShape
-from tats.train.tokens import Tensors
 
 VALIDATIONS = 10
 VALIDATION_EPISODES = 2000
 CALIBRATION_CLIPS = 2000
 CHECKPOINT_SECONDS = 30
+_FEW_CLASSES, _MOST_MIXER_PACE = 12, 20
 
 
 class Trainer:
@@ -38,20 +40,20 @@ class Trainer:
         self.run, self.settings, self.pool, self.val, self.ranks = run, settings, pool, val, ranks
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            self.model = settings.build_model().to(ranks.device)
-        decayed = {
-            name for name, weight in self.model.named_parameters() if name.endswith("weight") and weight.ndim > 1
-        }
+            self.model = settings.build_model(pooled_encoders(store)).to(ranks.device)
+        # A few classes would only teach the mixer to trust a transformer that knows them by heart.
+        mixer_pace = min(_MOST_MIXER_PACE, (len(pool.classes) / _FEW_CLASSES) ** 2)
+        kinds: dict[tuple[float, float], list[torch.Tensor]] = {}
+        for name, weight in self.model.named_parameters():
+            decay = settings.recipe.weight_decay * (name.endswith("weight") and weight.ndim > 1)
+            kinds.setdefault((decay, mixer_pace if name.startswith("mixer.") else 1), []).append(weight)
         groups = [
-            {
-                "params": [weight for name, weight in self.model.named_parameters() if (name in decayed) == decay],
-                "weight_decay": settings.recipe.weight_decay * decay,
-            }
-            for decay in (True, False)
+            {"params": kinds[decay, pace], "weight_decay": decay, "pace": pace}
+            for decay, pace in sorted(kinds, reverse=True)
         ]
         self.optimiser = torch.optim.AdamW(groups, fused=ranks.device.type != "mps")
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=compute_dtype(ranks.device) == torch.float16)
-        self.step = 0
+        self._class_of, self.step = pool.class_of, 0
         self.best: dict[str, Any] | None = None
         self.last: dict[str, Any] = {}
         self._metrics_bytes = 0
@@ -63,19 +65,19 @@ class Trainer:
         """Each step takes one episode from each process."""
         return -(-self.settings.recipe.episodes // self.ranks.count)
 
-    def episode(self, step: int) -> np.ndarray:
-        """Positions in the pool: the support clips class by class, then the queries likewise."""
+    def episode(self, step: int) -> Lesson:
         rng = np.random.default_rng((self.settings.seed, step, self.ranks.rank))
         drawn = draw_episodes(self.pool, self.settings.shape, 1, rng)
-        return np.concatenate([drawn.support.ravel(), drawn.query.ravel()])
+        return lesson_of(drawn, rng, copies=self.model.takes_copies, reversible=self.settings.recipe.reverse)
 
     def train(self, *, tensorboard: bool = False, progress: bool) -> None:
         episodes, upcoming = tee(self.episode(step) for step in range(self.step, self.steps))
         requests = (
-            Request([self.pool.ids[position] for position in clips], (self.settings.seed, step, self.ranks.rank))
-            for step, clips in enumerate(upcoming, self.step)
+            Request(
+                [self.pool.ids[clip] for clip in one.clips], (self.settings.seed, step, self.ranks.rank), one.playings
+            )
+            for step, one in enumerate(upcoming, self.step)
         )
-        class_of = self.pool.class_of
         validate_at = {-(-self.steps * tenth // VALIDATIONS) for tenth in range(1, VALIDATIONS + 1)}
         count, saved_at = self.ranks.count, time.monotonic()
         if self.step == 0:
@@ -91,7 +93,7 @@ class Trainer:
             ) as bar,
         ):
             for batch in load_batches(self.store, self.model, requests, self.ranks.device):
-                metrics = self._learn(batch, torch.from_numpy(class_of[next(episodes)]).to(self.ranks.device))
+                metrics = self._learn(batch, next(episodes))
                 self.step += 1
                 if log is None:
                     continue
@@ -107,19 +109,22 @@ class Trainer:
                 bar.set_postfix({"loss": f"{metrics['loss']:.2f}", **best}, refresh=False)
                 bar.update(count)
 
-    def _learn(self, batch: Tensors, classes: torch.Tensor) -> dict[str, float]:
+    def _learn(self, batch: Tensors, lesson: Lesson) -> dict[str, float]:
         shape, device = self.settings.shape, self.ranks.device
         rate = self.settings.recipe.learning_rate * self.model.learning_rate_factor(self.step / self.steps)
         for group in self.optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["pace"]
         self.model.train()
-        frames, class_logits = self.model.mixed_forward(batch, device)
-        support, query = frames[None].split([shape.way * shape.shot, shape.way * shape.queries], dim=1)
-        slots = torch.arange(shape.way, device=device)
-        logits = episode_logits(bi_mhm(query, support), slots.repeat_interleave(shape.shot), frames.shape[1])[0]
-        answers = slots.repeat_interleave(shape.queries)
-        loss = functional.cross_entropy(logits, answers)
-        loss = loss + functional.cross_entropy(class_logits, classes, label_smoothing=0.1)
+        embeddings, class_logits = self.model.in_parts(batch, device)
+        supports, slots = lesson.way * shape.shot, torch.arange(lesson.way, device=device)
+        similar = self.model.similarities(embeddings[None], embeddings[None, :supports])
+        heads = self.model.training_logits(
+            similar[:, supports:], similar[:, :supports], slots.repeat_interleave(shape.shot)
+        )
+        logits, answers = heads[0][0], slots.repeat_interleave(shape.queries)
+        classes = torch.from_numpy(np.where(lesson.copied, -1, self._class_of[lesson.clips])).to(device)
+        loss = functional.cross_entropy(class_logits, classes, ignore_index=-1, label_smoothing=0.1)
+        loss = loss + sum(functional.cross_entropy(head[0], answers) for head in heads)
 
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
@@ -136,12 +141,7 @@ class Trainer:
         shape = EpisodeShape(way=min(self.settings.shape.way, len(self.val.classes)), shot=self.settings.shape.shot)
         episodes = draw_episodes(self.val, shape, VALIDATION_EPISODES, np.random.default_rng(self.settings.seed))
         embeddings = embed_clips(self.store, self.val.ids, self.model, self.ranks.device)
-        accuracies = []
-        for level in range(self.model.trust_levels):
-            self.model.set_trust(level)
-            accuracies.append(score_episodes(self.model, embeddings, self.val, episodes).accuracy)
-        accuracy = max(accuracies)
-        self.model.set_trust(accuracies.index(accuracy))
+        accuracy = score_episodes(self.model, embeddings, self.val, episodes).accuracy
         if self.best is None or accuracy >= self.best["val_accuracy"]:
             self.best = {"episode": self.step * self.ranks.count, "val_accuracy": accuracy}
             save_tensors(self.run / MODEL, self.model.state_dict(), self.best)

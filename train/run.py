@@ -16,15 +16,19 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from tats.durable import Location, write_durably
-from tats.errors import TatsError
+from tats.errors import TatsError, some
+from tats.models.default import TRAINED_STREAMS, DefaultModel
+from tats.models.encoders import PooledEncoder
+from tats.models.model import FewShotModel, TokenShape
+from tats.models.paper import PaperModel
+from tats.models.selection import PointSettings
+from tats.models.transformer import NARROWEST
 from tats.store import FeatureSet, Store, layout
-from tats.train.default import DefaultModel
-from tats.train.model import FewShotModel, TokenShape
-from tats.train.paper import PaperModel
-from tats.train.settings import DEFAULT, EpisodeShape, PointSettings, Recipe
+from tats.train.settings import DEFAULT, EpisodeShape, Recipe
 from tats.train.splits import Splits
+from tats.train.upgrade import is_format_1, upgraded
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 SETTINGS, MODEL, STATE = "settings.json", "model.safetensors", "state.safetensors"
 _LOCK = ".lock"
 Record = TypeVar("Record")
@@ -46,6 +50,12 @@ class RunSettings:
     """The contents of the clips that the run saw, by class: they recognise the same data in any store."""
     by_group: bool = False
     """Whether its episodes keep groups apart."""
+    width: int = NARROWEST
+    """Of the default recipe's transformer."""
+    encoders: Sequence[FeatureSet] = ()
+    """The further encoders whose pooled vectors it was trained beside. It works without them too."""
+    streams: Sequence[str] = ()
+    """The names and versions of the default recipe's."""
 
     def to_json(self) -> bytes:
         return json.dumps({"format": "tats-run", "version": RUN_FORMAT_VERSION, **asdict(self)}, indent=2).encode()
@@ -68,15 +78,17 @@ class RunSettings:
             "clips_sha256": self.clips_sha256,
         }
 
-    def build_model(self) -> FewShotModel:
+    def build_model(self, encoders: Sequence[PooledEncoder] = ()) -> FewShotModel:
         shape, classes = TokenShape.of(self.tokens), len(self.splits.classes["train"])
         if self.recipe.name == "paper":
             return PaperModel(shape, self.recipe.points, classes)
-        return DefaultModel(shape, self.recipe.points, classes, reverse=self.recipe.reverse)
+        return DefaultModel(shape, self.recipe.points, classes, encoders, self.width)
 
 
-def untrained_model(tokens: FeatureSet, points: PointSettings = DEFAULT.points) -> FewShotModel:
-    return DefaultModel(TokenShape.of(tokens), points, classes=0).eval()
+def untrained_model(
+    tokens: FeatureSet, encoders: Sequence[PooledEncoder] = (), points: PointSettings = DEFAULT.points
+) -> DefaultModel:
+    return DefaultModel(TokenShape.of(tokens), points, 0, encoders).eval()
 
 
 def read_record(run: Path, kind: str, version: int, command: str, parse: Callable[[dict[str, Any]], Record]) -> Record:
@@ -104,7 +116,10 @@ def read_settings(run: Path) -> RunSettings:
             "splits": Splits(**record["splits"]),
             "tracks": FeatureSet(**record["tracks"]),
             "tokens": FeatureSet(**record["tokens"]),
+            "encoders": [FeatureSet(**one) for one in record.get("encoders", ())],
         }
+        if unknown := set(record.get("streams", ())) - set(TRAINED_STREAMS):
+            raise TatsError(f"The run in {run} uses the streams {some(sorted(unknown))}. Upgrade tats.")
         return RunSettings(**record | parts)
 
     return read_record(run, "tats-run", RUN_FORMAT_VERSION, "tats train", parse)
@@ -176,8 +191,9 @@ def restore_state(file: Path, model: nn.Module, optimiser: torch.optim.Optimizer
             weights[place[0]] = tensor
         else:
             moments[int(place[0])][place[1]] = tensor
-    model.load_state_dict(weights)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(moments)})
+    model.load_state_dict(upgraded(weights, model))
+    if not is_format_1(weights):  # Its moments are of other parameters, and build up again in a few steps.
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(moments)})
     return facts
 
 
@@ -188,13 +204,13 @@ def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     return f"{value:08x}"
 
 
-def load_model(run: Path, settings: RunSettings) -> FewShotModel:
+def load_model(run: Path, settings: RunSettings, encoders: Sequence[PooledEncoder] = ()) -> FewShotModel:
     tensors, _ = load_tensors(run / MODEL)
     with torch.random.fork_rng(devices=[]):
-        model = settings.build_model()
+        model = settings.build_model(encoders)
     try:
-        model.load_state_dict(tensors)
-    except RuntimeError as error:
+        model.load_state_dict(upgraded(tensors, model))
+    except (RuntimeError, KeyError) as error:
         raise TatsError(f"{run / MODEL} does not belong with {run / SETTINGS}. Restore the run's own files.") from error
     return model.eval()
 
@@ -213,7 +229,7 @@ def open_store_for(path: Location | None, run: Path, settings: RunSettings, feat
     if features:
         held = [chosen for pair in layout.matching_pairs(held, features) for chosen in pair]
     require_held([settings.tracks, settings.tokens], held, f"{files.location} has", run)
-    return Store(files, settings.tracks, settings.tokens)
+    return Store(files, settings.tracks, settings.tokens, wishes=features)
 
 
 def require_held(wanted: Sequence[FeatureSet], held: Sequence[FeatureSet], holder: str, run: Path) -> None:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from tats.models.model import FewShotModel
+from tats.models.names import name_vectors
+from tats.models.playing import AS_FILMED, Playing
 from tats.progress import progress_bar
 from tats.store import Clip, Store
 from tats.train.cache import ClipCache
 from tats.train.episodes import Episodes, Pool
 from tats.train.loader import Request, load_batches, prepared_batch
-from tats.train.model import FewShotModel
 from tats.train.spill import SpilledRows
 
 # What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.
@@ -34,20 +36,31 @@ class Score:
 
 
 def embed_clips(
-    store: Store | ClipCache, ids: Sequence[str], model: FewShotModel, device: torch.device, *, progress: bool = False
+    store: Store | ClipCache,
+    ids: Sequence[str],
+    model: FewShotModel,
+    device: torch.device,
+    playing: Playing = AS_FILMED,
+    *,
+    progress: bool = False,
 ) -> torch.Tensor:
     embeddings = torch.empty(len(ids), model.embedding_width, device=device)
-    _embed_into(embeddings, store, ids, model, progress)
+    _embed_into(embeddings, store, ids, model, playing, progress)
     return embeddings
 
 
 @torch.no_grad()
 def _embed_into(
-    embeddings: Embeddings, store: Store | ClipCache, ids: Sequence[str], model: FewShotModel, progress: bool
+    embeddings: Embeddings,
+    store: Store | ClipCache,
+    ids: Sequence[str],
+    model: FewShotModel,
+    playing: Playing,
+    progress: bool,
 ) -> None:
     model.eval()
     size = clips_at_once(embeddings.device)
-    requests = (Request(ids[start : start + size]) for start in range(0, len(ids), size))
+    requests = (Request(ids[start : start + size], None, [playing] * size) for start in range(0, len(ids), size))
     with progress_bar(len(ids), "Embedding", "clip", show=progress) as bar:
         for number, batch in enumerate(load_batches(store, model, requests, embeddings.device)):
             embeddings[number * size : (number + 1) * size] = rows = model.embed(batch)
@@ -59,18 +72,26 @@ def clips_at_once(device: torch.device) -> int:
 
 
 def score_model(
-    store: Store, model: FewShotModel, pool: Pool, episodes: Episodes, device: torch.device, *, progress: bool = False
+    store: Store,
+    model: FewShotModel,
+    pool: Pool,
+    episodes: Episodes,
+    device: torch.device,
+    *,
+    names: bool = False,
+    progress: bool = False,
 ) -> Score:
     """Embeds only the clips that were drawn, and takes bounded memory however many those are."""
+    texts = name_vectors(pool.classes, model.encoders).to(device) if names else None
     drawn = np.unique(np.concatenate([episodes.support, episodes.query], axis=2))
     shape = len(drawn), model.embedding_width
     fits = 4 * shape[0] * shape[1] <= (
         _MOST_HELD_BYTES if device.type != "cuda" else torch.cuda.mem_get_info(device)[0] / 2
     )
     embeddings = torch.empty(shape, device=device) if fits else SpilledRows(*shape, device)
-    _embed_into(embeddings, store, [pool.ids[position] for position in drawn], model.to(device), progress)
+    _embed_into(embeddings, store, [pool.ids[position] for position in drawn], model.to(device), AS_FILMED, progress)
     support, query = (np.searchsorted(drawn, clips) for clips in (episodes.support, episodes.query))
-    return score_episodes(model, embeddings, pool, Episodes(episodes.classes, support, query))
+    return score_episodes(model, embeddings, pool, Episodes(episodes.classes, support, query), texts)
 
 
 @torch.no_grad()
@@ -95,43 +116,61 @@ def all_similarities(model: FewShotModel, first: torch.Tensor, second: torch.Ten
 
 def _episode_similarities(
     model: FewShotModel, embeddings: Embeddings, query: torch.Tensor, support: torch.Tensor
-) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Query-support and support-support similarities, for some episodes at a time."""
+) -> Iterator[tuple[slice, torch.Tensor, torch.Tensor]]:
+    """Some of the episodes at a time, with their query-support and support-support similarities."""
     rows = torch.cat([query, support], dim=1) if model.compares_supports else query
     # Comparing every pair once is one large product, and several times cheaper per pair than gathering.
     most_pairs = min(8 * rows.numel() * support.shape[1], _MOST_HELD_BYTES // (4 * len(model.stream_shapes)))
     table = None
     if isinstance(embeddings, torch.Tensor) and len(embeddings) ** 2 < most_pairs:
         table = all_similarities(model, embeddings, embeddings)
-    every_pair = table is not None
-    numbers = rows.shape[1] * (support.shape[1] * len(model.stream_shapes) if every_pair else embeddings.shape[1])
-    size = _batch_size(embeddings.device, numbers)
+    gathered_at_once = _batch_size(embeddings.device, rows.shape[1] * embeddings.shape[1])
 
     def gather(clips: torch.Tensor) -> torch.Tensor:
         return embeddings.index_select(0, clips.flatten()).unflatten(0, clips.shape)
 
-    for first, second in zip(rows.split(size), support.split(size), strict=True):
+    def compared(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        gathered = gather(first)
+        return model.similarities(
+            gathered, gathered[:, query.shape[1] :] if model.compares_supports else gather(second)
+        )
+
+    size = _batch_size(embeddings.device, rows.shape[1] * support.shape[1] * len(model.stream_shapes))
+    for some in (slice(start, start + size) for start in range(0, len(rows), size)):
         if table is None:
-            gathered = gather(first)
-            supports = gathered[:, query.shape[1] :] if model.compares_supports else gather(second)
-            similar = model.similarities(gathered, supports)
+            similar = torch.cat([*map(compared, *(clips[some].split(gathered_at_once) for clips in (rows, support)))])
         else:
-            similar = table[first[:, :, None], second[:, None]]
-        yield similar[:, : query.shape[1]], similar[:, query.shape[1] :]
+            similar = table[rows[some, :, None], support[some, None]]
+        yield some, similar[:, : query.shape[1]], similar[:, query.shape[1] :]
+
+
+def _name_scores(embeddings: Embeddings, texts: torch.Tensor | None) -> torch.Tensor | None:
+    """[clips, classes]."""
+    if texts is None:
+        return None
+    parts = torch.arange(len(embeddings), device=embeddings.device).split(1024)
+    return torch.cat([embeddings.index_select(0, rows)[:, -texts.shape[1] :] @ texts.T for rows in parts])
 
 
 @torch.no_grad()
-def score_episodes(model: FewShotModel, embeddings: Embeddings, pool: Pool, episodes: Episodes) -> Score:
+def score_episodes(
+    model: FewShotModel, embeddings: Embeddings, pool: Pool, episodes: Episodes, texts: torch.Tensor | None = None
+) -> Score:
+    """`texts` are the vectors of the pool's class names, if those are to count."""
     device = embeddings.device
     count, way, shot = episodes.support.shape
     query, support = (
         torch.from_numpy(clips.reshape(count, -1)).to(device) for clips in (episodes.query, episodes.support)
     )
     support_class = torch.arange(way, device=device).repeat_interleave(shot)
-    guesses = [
-        model.logits(*model.combine(across, among, support_class), support_class).argmax(dim=-1)
-        for across, among in _episode_similarities(model, embeddings, query, support)
-    ]
+    classes, by_name = torch.from_numpy(episodes.classes).to(device), _name_scores(embeddings, texts)
+    guesses = []
+    for some, across, among in _episode_similarities(model, embeddings, query, support):
+        logits = model.logits(across, among, support_class)
+        if by_name is not None:
+            of_queries, of_supports = (by_name[clips[some, :, None], classes[some, None]] for clips in (query, support))
+            logits += model.named(of_queries, of_supports, support_class)
+        guesses.append(logits.argmax(dim=-1))
     guessed = np.take_along_axis(episodes.classes, torch.cat(guesses).cpu().numpy(), axis=1).reshape(count, way, -1)
     right = guessed == episodes.classes[..., None]
     percent = 100 * right.mean(axis=2)  # [E, W]

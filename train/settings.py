@@ -3,35 +3,10 @@
 from dataclasses import dataclass
 
 from tats.errors import require_choice, require_range
+from tats.models.selection import USUAL_POINTS, PointSettings
 
 RECIPES = ("default", "paper")
-SELECTIONS = ("motion", "random", "length", "hod")
-SEED_FRAMES = ("all", "first")
 USUAL_WAY = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class PointSettings:
-    """Which of a clip's cached tracks become tokens."""
-
-    points: int
-    """0 is the no-points baseline: the patch grid, standing still."""
-    selection: str
-    seed_frames: str = "all"
-
-    def __post_init__(self) -> None:
-        require_range("--points", self.points, 0, 2048)
-        require_choice("--selection", self.selection, SELECTIONS)
-        require_choice("--seed-frames", self.seed_frames, SEED_FRAMES)
-
-    def changed(
-        self, points: int | None = None, selection: str | None = None, seed_frames: str | None = None
-    ) -> "PointSettings":
-        return PointSettings(
-            points=self.points if points is None else points,
-            selection=selection or self.selection,
-            seed_frames=seed_frames or self.seed_frames,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +19,12 @@ class Recipe:
     learning_rate: float
     weight_decay: float
     reverse: bool = False
-    """Play half of the training clips backwards. That turns sitting down into standing up."""
+    """Whether a clip keeps its class when played backwards. Otherwise that makes another class."""
 
 
 DEFAULT = Recipe(
     name="default",
-    points=PointSettings(points=192, selection="motion"),
+    points=USUAL_POINTS,
     episodes=300,
     queries=3,
     learning_rate=1e-3,

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from tats.durable import Location
 from tats.errors import TatsError, require_range
+from tats.models.default import TRAINED_STREAMS
+from tats.models.transformer import width_for
 from tats.progress import note
 from tats.sources.benchmarks import Benchmark
 from tats.store import Store, layout, open_store
 from tats.train.episodes import Pool, fit_shape, make_pool
-from tats.train.footage import benchmark_of, clip_contents
+from tats.train.footage import benchmark_of, clip_contents, refuse_seen_labels
 from tats.train.loop import Trainer
 from tats.train.metrics_log import require_tensorboard
 from tats.train.ranks import join_ranks
@@ -81,21 +83,25 @@ def train(
     require_range("--seed", seed, 0, 2**32 - 1)
     require_range("--split-seed", split_seed, 0, 2**32 - 1)
     folder = Path(run) if run else RUNS / Path(layout.locate(store).root).name
-    resuming = (folder / STATE).exists() and not features
-    data = open_store_for(store, folder, read_settings(folder)) if resuming else open_store(store, features)
+    before = read_settings(folder) if (folder / STATE).exists() else None
+    data = open_store_for(store, folder, before) if before and not features else open_store(store, features)
     benchmark = benchmark_of(data)
+    refuse_seen_labels(data)
 
     classes = given_splits(data, Path(splits) if splits else None) or seeded_splits(
         listed_labels(data), way, split_seed
     )
     refuse_shared_clips(data, classes)
-    if by_group is None and (folder / STATE).exists() and not read_settings(folder).by_group:
+    if by_group is None and before and not before.by_group:
         by_group = False  # A run goes on as it began.
     pool, val = (make_pool(data, classes.classes[split], by_group=by_group) for split in ("train", "val"))
     shape = fit_shape(data, pool, "train", way, shot, chosen.queries)
     if val.classes:
         fit_shape(data, val, "val", min(shape.way, len(val.classes)) if len(val.classes) > 1 else None, shot, 1)
-    chosen = replace(chosen, episodes=_usual_episodes(chosen, pool, benchmark) if episodes is None else episodes)
+    if episodes is None:
+        episodes = before.recipe.episodes if before else _usual_episodes(chosen, pool, benchmark)
+    chosen = replace(chosen, episodes=episodes)
+    width = before.width if before else width_for(len(pool.ids), data.tokens.settings["channels"])
     require_range("--episodes", chosen.episodes, 1, 10**8)
     clips_sha256, witnesses = _identify(data, (pool, val))
 
@@ -112,6 +118,8 @@ def train(
             clips_sha256,
             witnesses,
             pool.has_groups or val.has_groups,
+            width,
+            *((data.encoders, TRAINED_STREAMS) if chosen.name == "default" else ()),
         )
         if ranks.leads:
             record, fixed = settings.to_json(), settings.fixed()
@@ -142,7 +150,7 @@ def train(
 def _usual_episodes(recipe: Recipe, pool: Pool, benchmark: Benchmark | None) -> int:
     if recipe.name == "paper":
         return benchmark.paper_episodes if benchmark else recipe.episodes
-    return max(recipe.episodes, len(pool.ids) // 2)
+    return max(recipe.episodes, len(pool.ids) // 2, benchmark.paper_episodes if benchmark else 0)
 
 
 def _identify(store: Store, pools: Sequence[Pool]) -> tuple[str, dict[str, list[str]]]:

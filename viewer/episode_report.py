@@ -41,6 +41,7 @@ def report_evaluation(
         f"{result.accuracy:.1f}% ± {result.ci95:.1f} over {result.episodes} episodes of {len(classes)} {result.split} "
         f"classes, from {result.classes_from}."
     ) + (f" On the same episodes, {other_name}: {other.accuracy:.1f}%." if other else "")
+    summary = " ".join([summary, *result.caveats])
     sections = {
         "Training": report.curves(read_metrics(Path(run)) if run else []),
         "Accuracy by class": report.per_class(result.per_class, name, other.per_class if other else None, other_name),

@@ -45,7 +45,9 @@ class Insight:
         if not (numbers := [number for number in nearest if ids[number] != clip.id]):
             return []
         others = torch.stack([self._embedding(ids[number]) for number in numbers])
-        scores = self._model.likeness(all_similarities(self._model, self._embedding(clip.id)[None], others))[0].tolist()
+        across, among = (all_similarities(self._model, one, others) for one in (self._embedding(clip.id)[None], others))
+        with torch.no_grad():
+            scores = self._model.likeness(across[None], among[None], torch.arange(len(others)))[0].flatten().tolist()
         ranked = sorted(zip(scores, numbers, strict=True), reverse=True)[:_SHOWN]
         return [{"id": ids[number], "label": labels[number], "score": round(score, 3)} for score, number in ranked]
 

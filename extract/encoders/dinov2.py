@@ -13,8 +13,8 @@ import torch
 from torch.nn import functional
 
 from tats.attention import attend
+from tats.checkpoints.folder import ModelFolder, Weights, below
 from tats.errors import TatsError
-from tats.extract.checkpoint import ModelFolder, Weights, below
 from tats.extract.device import upload
 from tats.extract.encoders.changes import RememberedKeys, changed_patches, frame_groups
 from tats.extract.encoders.products import Linear, linear_layer, product_dtype

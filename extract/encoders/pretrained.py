@@ -1,15 +1,8 @@
 """SigLIP, X-CLIP and V-JEPA 2, run by transformers. Each is a `Network`."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
-
 import torch
-import transformers
 from torch import nn
-from torch.nn import functional
 
-from tats.errors import TatsError
 from tats.extract.encoders.products import linear_layer, product_dtype
 from tats.extract.encoders.stage import Encoder
 from tats.extract.pixels import normalised
@@ -43,19 +36,8 @@ class Pretrained:
         self._dtype = torch.float32 if precision == "float32" else fast_dtype(device)
         products = product_dtype(device, precision)
         self.arithmetic = describe_arithmetic(device, products)
-        transformers.utils.logging.disable_progress_bar()
-        folder = encoder.checkpoint.folder
-        try:
-            self._model, report = transformers.AutoModel.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-            )
-        except Exception as error:
-            raise TatsError(f"Cannot load the model in {folder}: {error}. Fetch it again.") from error
-        if report["missing_keys"]:  # transformers would fill them with noise.
-            raise TatsError(
-                f"The backbone in {folder} lacks the weights {min(report['missing_keys'])}. Fetch it again."
-            )
-        for name, part in self._model.eval().named_children():
+        self._model = encoder.checkpoint.load_model()
+        for name, part in self._model.named_children():
             if not name.startswith(("text", "predictor")):
                 part.to(device)
                 if precision != "float32" and name in ("vision_model", "encoder"):
@@ -70,19 +52,6 @@ class Pretrained:
 
     def _forward(self, clips: torch.Tensor) -> Outputs:
         raise NotImplementedError
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return transformers.AutoTokenizer.from_pretrained(self._encoder.checkpoint.folder, trust_remote_code=False)
-
-    @torch.inference_mode()
-    def text_vectors(self, texts: Sequence[str]) -> torch.Tensor:
-        """Unit vectors [texts, any], in the space of the pooled vectors. A few names need no more than the CPU."""
-        # SigLIP was trained on lower case, padded to its full length, and pools the last token.
-        length = self._model.config.text_config.max_position_embeddings
-        lowered = [text.lower() for text in texts]
-        ids = self._tokenizer(lowered, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
-        return functional.normalize(self._model.get_text_features(input_ids=ids["input_ids"]).pooler_output, dim=-1)
 
 
 class Siglip(Pretrained):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tats.checkpoints.folder import ENCODERS, ModelFolder, find_model
 from tats.errors import TatsError, VideoError
-from tats.extract.checkpoint import ModelFolder, find_model
 from tats.extract.sampling import Span
 from tats.extract.settings import Settings
 from tats.extract.stage import Stage, StageModel
@@ -23,12 +23,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Raise it with a change to preprocessing or to a model that moves tokens by more than their rounding."""
-REPOSITORIES = {
-    **{f"dinov2-{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large", "giant")},
-    "siglip2-base": "google/siglip2-base-patch16-224",
-    "xclip-base": "microsoft/xclip-base-patch32",
-    "vjepa2-large": "facebook/vjepa2-vitl-fpc64-256",
-}
 DINOV2 = ("dinov2", "dinov2_with_registers")
 _POOLED_IMAGES = 3
 _OVERSAMPLING, _MOST_CROPPED_ASPECT = 3, 16
@@ -44,13 +38,12 @@ class Family:
     any_size: bool = False
     takes_clips: bool = False
     """Whether frames see each other. Otherwise each is encoded alone, and overlapping windows share them."""
-    reads_text: bool = False
 
 
 FAMILIES = {
     **dict.fromkeys(DINOV2, Family(patch_size=14, any_size=True)),
-    "siglip": Family(patch_size=16, reads_text=True),
-    "xclip": Family(patch_size=32, takes_clips=True, reads_text=True),
+    "siglip": Family(patch_size=16),
+    "xclip": Family(patch_size=32, takes_clips=True),
     "vjepa2": Family(patch_size=16, image_size=256, any_size=True, takes_clips=True),
 }
 
@@ -83,7 +76,7 @@ class Encoder:
 
 
 def find_encoder(name: str, image_size: int | None = None) -> Encoder:
-    found = find_model("backbone", name, REPOSITORIES)
+    found = find_model("backbone", name, ENCODERS)
     if (model_type := found.config["model_type"]) not in FAMILIES:
         raise TatsError(
             f"The backbone {found.name} is a {model_type} model; choose DINOv2, SigLIP, X-CLIP or V-JEPA 2, "

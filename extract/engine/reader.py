@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from tats.errors import VideoError
-from tats.extract import fingerprint
 from tats.extract.engine.child import Child, Handler
 from tats.extract.engine.watchdog import Watchdog
 from tats.extract.stage import Extracted, Stage, Wanted
@@ -13,6 +12,7 @@ from tats.extract.video.decoding import VideoFile
 from tats.extract.video.decord_video import DecordFile
 from tats.extract.video.opening import open_video, read_as
 from tats.extract.video.reading import Footage, read_video
+from tats.sources import fingerprint
 
 
 class Reader(Child):

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tats.extract.fingerprint import content_sha256
+from tats.sources.fingerprint import content_sha256
 
 
 def code_sha256(module_name: str, function: Callable[..., Any]) -> str:

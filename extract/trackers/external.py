@@ -13,10 +13,10 @@ import numpy as np
 from tats.errors import TatsError, VideoError, require_choice
 from tats.extract.engine.child import Handler
 from tats.extract.engine.watchdog import Watchdog
-from tats.extract.fingerprint import content_sha256
 from tats.extract.trackers.code_identity import code_sha256
 from tats.extract.trackers.upstream import UPSTREAM, TrackFunction, find_weights, import_upstream, load_upstream
 from tats.extract.video.planes import Size
+from tats.sources.fingerprint import content_sha256
 
 USERS_CANVAS = (512, 384)
 _STALL_FACTOR = 30

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from tats.errors import VideoError
-from tats.extract.fingerprint import content_sha256
 from tats.sources.clips import printable
+from tats.sources.fingerprint import content_sha256
 from tats.store import index, layout
 from tats.store.files import Files
 from tats.store.layout import FeatureSet

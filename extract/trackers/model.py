@@ -16,7 +16,6 @@ from tats.errors import VideoError
 from tats.extract.colour import exact_rgb, small_rgb
 from tats.extract.device import upload
 from tats.extract.engine.child import Child
-from tats.extract.fingerprint import content_sha256
 from tats.extract.frames import Frames
 from tats.extract.sampling import path_stride
 from tats.extract.stage import Made, StageModel
@@ -30,6 +29,7 @@ from tats.extract.trackers.stage import TrackerStage, last_steps
 from tats.extract.trackers.steps import Steps, brighten
 from tats.extract.video.reading import Take
 from tats.hardware import core_count
+from tats.sources.fingerprint import content_sha256
 from tats.store.arrays import PATH_UNITS, Arrays
 from tats.store.segment import Entry
 from tats.store.statistics import track_statistics

@@ -55,13 +55,14 @@ def gather(clip: Clip, cells: np.ndarray, live: np.ndarray) -> Tats:
     return Tats(*(torch.from_numpy(np.ascontiguousarray(array)) for array in arrays))
 
 
-def along_tracks(clip: Clip, points: np.ndarray, slots: int) -> Tats:
+def track_cells(clip: Clip, points: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray]:
+    """[T, N] each: the patch under each slot's point, and whether it is live."""
     filled = np.resize(points, slots)
     live = (np.arange(len(clip.codes))[:, None] >= clip.birth[filled]) & (np.arange(slots) < len(points))
-    return gather(clip, clip.patch_cells(clip.tracks[:, filled]), live)
+    return clip.patch_cells(clip.tracks[:, filled]), live
 
 
-def on_grid(clip: Clip) -> Tats:
+def grid_cells(clip: Clip) -> tuple[np.ndarray, np.ndarray]:
     """The no-points baseline."""
     frames, rows, cols, _ = clip.codes.shape
-    return gather(clip, np.tile(np.arange(rows * cols), (frames, 1)), np.ones((frames, rows * cols), bool))
+    return np.tile(np.arange(rows * cols), (frames, 1)), np.ones((frames, rows * cols), bool)

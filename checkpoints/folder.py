@@ -9,11 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tats.errors import TatsError, suggestion
-from tats.extract.fingerprint import current_sha256
+from tats.sources.fingerprint import current_sha256
 
 if TYPE_CHECKING:
     import torch
 
+ENCODERS = {
+    **{f"dinov2-{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large", "giant")},
+    "siglip2-base": "google/siglip2-base-patch16-224",
+    "xclip-base": "microsoft/xclip-base-patch32",
+    "vjepa2-large": "facebook/vjepa2-vitl-fpc64-256",
+}
 _FILES = ("config.json", "model.safetensors")
 _COMPANIONS = ("*preprocessor_config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.json", "merges.txt")
 Weights = Mapping[str, "torch.Tensor"]
@@ -43,6 +49,27 @@ class ModelFolder:
         except SafetensorError as error:
             raise TatsError(f"Cannot load the model in {self.folder}: {error}. Fetch it again.") from error
         return {key: value.float() for key, value in stored.items()}
+
+    def load_model(self) -> Any:
+        """As transformers builds it, in float32."""
+        import torch
+        import transformers
+
+        transformers.utils.logging.disable_progress_bar()
+        transformers.utils.logging.set_verbosity_error()
+        try:
+            model, report = transformers.AutoModel.from_pretrained(
+                self.folder,
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        except Exception as error:
+            raise TatsError(f"Cannot load the model in {self.folder}: {error}. Fetch it again.") from error
+        if missing := report["missing_keys"]:  # transformers would fill them with noise.
+            raise TatsError(f"The backbone in {self.folder} lacks the weights {min(missing)}. Fetch it again.")
+        return model.eval()
 
 
 def find_model(role: str, name: str, repositories: Mapping[str, str]) -> ModelFolder:

@@ -1,14 +1,44 @@
 """Chooses which of a clip's tracks the model sees."""
 
 import zlib
+from dataclasses import dataclass
 
 import numpy as np
 
+from tats.errors import require_choice, require_range
+from tats.models.camera import analyse_motion
 from tats.store import Clip
-from tats.train.camera import analyse_motion
-from tats.train.settings import PointSettings
 
+SELECTIONS = ("motion", "random", "length", "hod")
+SEED_FRAMES = ("all", "first")
 HOD_BINS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointSettings:
+    """Which of a clip's cached tracks become tokens."""
+
+    points: int
+    """0 is the no-points baseline: the patch grid, standing still."""
+    selection: str
+    seed_frames: str = "all"
+
+    def __post_init__(self) -> None:
+        require_range("--points", self.points, 0, 2048)
+        require_choice("--selection", self.selection, SELECTIONS)
+        require_choice("--seed-frames", self.seed_frames, SEED_FRAMES)
+
+    def changed(
+        self, points: int | None = None, selection: str | None = None, seed_frames: str | None = None
+    ) -> "PointSettings":
+        return PointSettings(
+            points=self.points if points is None else points,
+            selection=selection or self.selection,
+            seed_frames=seed_frames or self.seed_frames,
+        )
+
+
+USUAL_POINTS = PointSettings(points=192, selection="motion")
 
 
 def steady_rng(clip: Clip) -> np.random.Generator:

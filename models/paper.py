@@ -5,13 +5,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tats.hardware import autocast
+from tats.models.block import SpaceTimeBlock, class_head, initialise
+from tats.models.metric import episode_logits
+from tats.models.model import FewShotModel, TokenShape, compute_dtype
+from tats.models.playing import AS_FILMED, Playing
+from tats.models.selection import PointSettings, select_points
+from tats.models.tokens import Tats, gather, grid_cells, track_cells
 from tats.store import Clip
-from tats.train.block import SpaceTimeBlock, class_head, initialise
-from tats.train.metric import episode_logits
-from tats.train.model import FewShotModel, TokenShape
-from tats.train.selection import select_points
-from tats.train.settings import PointSettings
-from tats.train.tokens import Tats, along_tracks, on_grid
 
 
 class PaperModel(FewShotModel):
@@ -29,22 +30,20 @@ class PaperModel(FewShotModel):
         self.head = class_head(width, classes)
         self.apply(initialise)
 
-    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> Tats:
+    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool, playing: Playing = AS_FILMED) -> Tats:
         if not self.points.points:
-            return on_grid(clip)
-        return along_tracks(clip, select_points(clip, self.points, rng), self.points.points)
+            return gather(clip, *grid_cells(clip))
+        return gather(clip, *track_cells(clip, select_points(clip, self.points, rng), self.points.points))
 
     def forward(self, batch: Tats) -> tuple[torch.Tensor, torch.Tensor]:
-        tokens = batch.tokens() + functional.embedding(batch.cells, self.cell_embedding) + self.frame_embedding
-        tokens, cls = self.block(tokens, batch.live)
-        # Unborn points are zero, and the mean's divisor is lost in the normalisation.
-        return functional.normalize(tokens.float().sum(dim=2), dim=-1), self.head(cls)
-
-    def embed(self, batch: Tats) -> torch.Tensor:
-        return self.mixed_forward(batch, batch.live.device)[0].flatten(1)
+        with autocast(batch.live.device, compute_dtype(batch.live.device)):
+            tokens = batch.tokens() + functional.embedding(batch.cells, self.cell_embedding) + self.frame_embedding
+            tokens, cls = self.block(tokens, batch.live)
+            # Unborn points are zero, and the mean's divisor is lost in the normalisation.
+            return functional.normalize(tokens.float().sum(dim=2), dim=-1).flatten(1), self.head(cls).float()
 
     def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
-        return episode_logits(2 * (1 - across), support_class, frames=self.stream_shapes[0][0])
+        return episode_logits(2 * (1 - across[..., 0]), support_class, frames=self.stream_shapes[0][0])
 
     def learning_rate_factor(self, fraction_done: float) -> float:
         """The official 50 epochs, scaled: 5 of warm-up, then a tenth from the 20th and again from the 40th."""

@@ -32,9 +32,9 @@ class ActorModel(nn.Module):
         self.register_buffer("soften", torch.eye(channels))
         self.register_buffer("parts", torch.eye(channels)[:, :PART_AXES].clone())
 
-    def forward(self, tokens: torch.Tensor, live: torch.Tensor) -> torch.Tensor:
+    def forward(self, patches: torch.Tensor, cells: torch.Tensor, live: torch.Tensor) -> torch.Tensor:
         """[B, T, N]: each live point's share of its frame's actor."""
-        return (tokens @ self.probe).float().masked_fill(~live, -1e4).softmax(dim=-1) * live
+        return (patches @ self.probe).gather(2, cells).masked_fill(~live, -1e4).softmax(dim=-1) * live
 
     def fit(self, frames: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> None:
         """From frames' patch tokens [patches, D] and each patch's share of the motion [patches]."""

@@ -14,12 +14,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from tats.hardware import autocast, fast_dtype
+from tats.hardware import fast_dtype
+from tats.models.encoders import PooledEncoder, family
+from tats.models.metric import bi_mhm
+from tats.models.playing import AS_FILMED, Playing
+from tats.models.selection import PointSettings, select_points, steady_rng
+from tats.models.tokens import Tensors
 from tats.store import Clip, FeatureSet
-from tats.train.metric import bi_mhm
-from tats.train.selection import select_points, steady_rng
-from tats.train.settings import PointSettings
-from tats.train.tokens import Tensors
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,17 @@ class TokenShape:
     frames: int
     patches: int
     channels: int
+    family: str = "dinov2"
 
     @classmethod
     def of(cls, tokens: FeatureSet) -> "TokenShape":
         settings = tokens.settings
-        return cls(settings["frames"], (settings["image_size"] // settings["patch_size"]) ** 2, settings["channels"])
+        return cls(
+            settings["frames"],
+            (settings["image_size"] // settings["patch_size"]) ** 2,
+            settings["channels"],
+            family(tokens),
+        )
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:
@@ -46,28 +53,32 @@ class FewShotModel(nn.Module, ABC):
     """How many clips' activations fit a CPU's cache. A whole episode at once takes twice as long."""
     compares_supports: bool
     """Whether scoring needs the support clips' similarities to each other."""
-    trust_levels = 1
-    """How many ways there are to weigh what was learnt. Validation tries each with `set_trust`."""
+    takes_copies = False
+    """Whether `prepare` can play a clip in other ways, which training makes into more classes."""
+    encoders: Sequence[PooledEncoder] = ()
+    """Whose pooled unit vectors end the embedding."""
 
     @property
     def embedding_width(self) -> int:
         return sum(vectors * width for vectors, width in self.stream_shapes)
 
     @abstractmethod
-    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool) -> Tensors:
+    def prepare(self, clip: Clip, rng: np.random.Generator, *, augment: bool, playing: Playing = AS_FILMED) -> Tensors:
         """The CPU's share of one clip. Called from several threads."""
 
     @abstractmethod
     def forward(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """What episodes train: unit frame vectors [B, T, width], and logits [B, training classes]."""
+        """float32 embeddings [B, all streams], and logits [B, training classes].
 
-    @abstractmethod
-    def embed(self, batch: Any) -> torch.Tensor:
-        """float32 [B, all streams]: all that scoring needs, so a clip is embedded once however often it is drawn."""
+        An embedding is all that scoring needs, so a clip is embedded once however often it is drawn.
+        """
 
     @abstractmethod
     def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
-        """[E, Q, W] from what `combine` returns and the classes [S]. Queries never affect each other."""
+        """[E, Q, W] from query-support [E, Q, S, M] and support-support [E, S, S, M] similarities, and the classes [S].
+
+        Queries never affect each other.
+        """
 
     @abstractmethod
     def learning_rate_factor(self, fraction_done: float) -> float: ...
@@ -81,11 +92,15 @@ class FewShotModel(nn.Module, ABC):
         weights[select_points(clip, self.points, steady_rng(clip))] = 1
         return weights
 
-    def likeness(self, similarities: torch.Tensor) -> torch.Tensor:
-        """Merges the streams [..., M] where there is no support set to weigh them by."""
-        return similarities.mean(dim=-1)
+    def training_logits(
+        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
+    ) -> list[torch.Tensor]:
+        """Each gives a loss."""
+        return [self.logits(across, among, support_class)]
 
-    def set_trust(self, level: int) -> None: ...
+    def named(self, of_queries: torch.Tensor, of_supports: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
+        """What class names add to the logits, from their scores for queries [E, Q, W] and supports [E, S, W]."""
+        raise NotImplementedError
 
     def similarities(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         """[E, A, B, M], at most 1, from embeddings [E, A, ...] and [E, B, ...]."""
@@ -95,17 +110,17 @@ class FewShotModel(nn.Module, ABC):
             1 - torch.stack([bi_mhm(a.unflatten(2, shape), b.unflatten(2, shape)) for a, b, shape in streams], -1) / 2
         )
 
-    def combine(
+    def likeness(
         self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Query-support [E, Q, S, M] and support-support [E, S, S, M] similarities, with the streams merged."""
+        """Both similarities with the streams merged."""
         return across.mean(dim=-1), among.mean(dim=-1)
 
-    def mixed_forward(self, batch: Tensors, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-        """`forward`, in mixed precision where the device gains by it."""
-        parts = []
-        for part in batch.split(self.cpu_clips) if device.type == "cpu" else [batch]:
-            with autocast(device, compute_dtype(device)):
-                parts.append(self(part))
-        frames, class_logits = (torch.cat(column).float() for column in zip(*parts, strict=True))
-        return frames, class_logits
+    def in_parts(self, batch: Tensors, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+        """`forward`, for as many clips at a time as suit the device."""
+        parts = map(self, batch.split(self.cpu_clips) if device.type == "cpu" else [batch])
+        embeddings, class_logits = (torch.cat(column) for column in zip(*parts, strict=True))
+        return embeddings, class_logits
+
+    def embed(self, batch: Any) -> torch.Tensor:
+        return self.in_parts(batch, batch.live.device)[0]

@@ -1,0 +1,133 @@
+"""The default model: streams, a mixer and a head. It needs no training, and training adds three streams.
+
+Shapes: B clips, E episodes, Q queries, S support clips, W classes, T frames.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from math import cos, pi
+
+import numpy as np
+import torch
+
+from tats.hardware import autocast
+from tats.models.actor import ActorModel
+from tats.models.camera import ClipMotion, analyse_motion
+from tats.models.encoders import UNRELATED, PooledEncoder
+from tats.models.head import mixed, mixed_scores
+from tats.models.metric import episode_logits
+from tats.models.mixer import Mixer
+from tats.models.model import FewShotModel, TokenShape, compute_dtype
+from tats.models.motion import MovingTats, describe_motion
+from tats.models.moving_tokens import blank_tats, gather_moving
+from tats.models.names import name_logits
+from tats.models.playing import AS_FILMED, Playing
+from tats.models.selection import PointSettings, select_points, steady_rng
+from tats.models.streams import STREAMS, Evidence, learnt, looks
+from tats.models.transformer import NARROWEST, Transformer
+from tats.store import Clip
+
+TRAINED_STREAMS = (*(stream.key for stream in (*STREAMS, *learnt.STREAMS)), "transformer/1")
+_REMEMBERED_CLIPS = 100_000
+
+
+class DefaultModel(FewShotModel):
+    cpu_clips = 4
+    compares_supports = True
+    takes_copies = True
+
+    def __init__(
+        self,
+        shape: TokenShape,
+        points: PointSettings,
+        classes: int,
+        encoders: Sequence[PooledEncoder] = (),
+        width: int = NARROWEST,
+    ) -> None:
+        """With no training classes this is the training-free model."""
+        super().__init__()
+        self.points, self.encoders = points, encoders
+        self._training_points = width  # More capacity has use for more points.
+        self._motions: dict[tuple[str, int], ClipMotion] = {}
+        self.actor = ActorModel(shape.channels) if classes else None
+        self.transformer = Transformer(shape, width, classes) if classes else None
+        self.streams = [*STREAMS, *learnt.STREAMS] if classes else [*STREAMS]
+        names = [stream.name for stream in self.streams] + ["transformer"] * (classes > 0)
+        self.mixer = Mixer(names, UNRELATED[shape.family], [encoder.unrelated for encoder in encoders])
+        with torch.no_grad():
+            blank = self._described(blank_tats(shape, sum(encoder.channels for encoder in encoders)))[0]
+        self.stream_shapes = [(part.shape[1], part.shape[2]) for part in blank]
+
+    def motion_of(self, clip: Clip, *, remember: bool) -> ClipMotion:
+        key = (clip.id, zlib.crc32(clip.tracks.tobytes()))
+        motion = self._motions.get(key) or analyse_motion(clip)
+        if remember and len(self._motions) < _REMEMBERED_CLIPS:
+            self._motions[key] = motion
+        return motion
+
+    def prepare(
+        self, clip: Clip, rng: np.random.Generator, *, augment: bool, playing: Playing = AS_FILMED
+    ) -> MovingTats:
+        motion = self.motion_of(clip, remember=augment)
+        salience, points = motion.salience, self.points
+        if augment:
+            # A fresh few of the moving points each time: cheaper, and the transformer cannot learn them by heart.
+            salience = salience * np.exp(rng.normal(size=len(salience)))
+            points = points.changed(min(points.points, self._training_points))
+        chosen = select_points(clip, points, rng, salience)
+        return gather_moving(clip, motion, chosen, points.points, self.encoders, playing)
+
+    def point_weights(self, clip: Clip) -> np.ndarray:
+        weights, points = np.zeros(len(clip.birth)), select_points(clip, self.points, steady_rng(clip))
+        shares = describe_motion(MovingTats.stack([self.prepare(clip, steady_rng(clip), augment=False)])).shares
+        weights[points] = shares[0].mean(dim=0)[: len(points)].numpy() + 1e-30
+        return weights
+
+    def calibrate(self, clips: Iterable[Clip]) -> None:
+        def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+            for clip in clips:
+                seen = Evidence(MovingTats.stack([self.prepare(clip, np.random.default_rng(0), augment=False)]))
+                shares = seen.on_patches(seen.motion.shares, seen.batch.cells)
+                yield from zip(seen.patches[0, 1::3], shares[0, 1::3], strict=True)
+
+        if self.actor:
+            self.actor.fit(frames())
+
+    def _described(self, batch: MovingTats) -> tuple[list[torch.Tensor], torch.Tensor]:
+        """Each stream [B, vectors, width], and logits [B, training classes]."""
+        seen, class_logits = Evidence(batch, self.actor), batch.pooled[:, :0]
+        parts = [stream.describe(seen) for stream in (*looks.CUES, *self.streams)]
+        if self.transformer:
+            with autocast(batch.live.device, compute_dtype(batch.live.device)):
+                frames, class_logits = self.transformer(seen)
+            parts.append(frames)
+        if self.encoders:
+            parts += batch.pooled.split([encoder.channels for encoder in self.encoders], dim=1)
+        return [part if part.ndim == 3 else part[:, None] for part in parts], class_logits.float()
+
+    def forward(self, batch: MovingTats) -> tuple[torch.Tensor, torch.Tensor]:
+        parts, class_logits = self._described(batch)
+        return torch.cat([part.flatten(1) for part in parts], dim=1), class_logits
+
+    def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
+        return mixed_scores(self.mixer, self.mixer.read(among, support_class), across, among, support_class)
+
+    def named(self, of_queries: torch.Tensor, of_supports: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
+        return name_logits(of_queries, of_supports, support_class, self.mixer.names)
+
+    def training_logits(
+        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
+    ) -> list[torch.Tensor]:
+        """The transformer also answers alone. Otherwise it would learn nothing of what other streams know."""
+        place = 2 + self.mixer.streams.index("transformer")
+        alone = episode_logits(2 * (1 - across[..., place]), support_class, frames=self.stream_shapes[place][0])
+        return [self.logits(across, among, support_class), alone]
+
+    def likeness(
+        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        weights = self.mixer(self.mixer.read(among, support_class))
+        return mixed(across, weights), mixed(among, weights)
+
+    def learning_rate_factor(self, fraction_done: float) -> float:
+        return min(0.1 + fraction_done / 0.05, (1 + cos(pi * fraction_done)) / 2)

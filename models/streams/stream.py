@@ -1,0 +1,94 @@
+"""What a stream is, and what it may be made from.
+
+Shapes: B clips, T frames, P patches, N point slots, D channels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch.nn import functional
+
+from tats.models.actor import ActorModel
+from tats.models.motion import Motion, MovingTats, Region, describe_motion
+
+_LIKENESS_SHARPNESS, _UNTRACKED_SHARE = 1.5, 0.004
+
+
+def unit(vectors: torch.Tensor, floor: float = 1e-3) -> torch.Tensor:
+    """The floor keeps the rounding noise of a still clip from becoming a unit vector."""
+    return functional.normalize(vectors, dim=-1, eps=floor)
+
+
+def pooled(weights: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    return (weights[..., None, :] @ tokens)[..., 0, :]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Works out what several streams need once, and only if one asks."""
+
+    batch: MovingTats
+    actors: ActorModel | None = None
+    """What training has learnt of how actors look."""
+
+    @cached_property
+    def motion(self) -> Motion:
+        return describe_motion(self.batch)
+
+    @cached_property
+    def flow(self) -> Region:
+        return Region.of(self.batch.flow_xy, self.batch.flow, self.batch.flow_weights.sqrt())
+
+    @cached_property
+    def patches(self) -> torch.Tensor:
+        """[B, T, P, D]."""
+        return self.batch.codes.float().mul_(self.batch.scale[..., None])
+
+    @cached_property
+    def background(self) -> torch.Tensor:
+        """[B, 1, D], the mean token."""
+        return self.patches.mean(dim=(1, 2))[:, None]
+
+    def on_patches(self, weights: torch.Tensor, cells: torch.Tensor) -> torch.Tensor:
+        """[B, T, P] from the points' weights [B, T, N]. Pooling by these pools the TATs, without gathering them."""
+        return weights.new_zeros(*weights.shape[:2], self.patches.shape[2]).scatter_add(2, cells, weights)
+
+    @cached_property
+    def moving(self) -> torch.Tensor:
+        """[B, T, D], the TATs pooled by their share of the motion."""
+        return pooled(self.on_patches(self.motion.shares, self.batch.cells), self.patches)
+
+    @cached_property
+    def actor_shares(self) -> torch.Tensor:
+        """[B, T, P]. What moves says what the actor looks like, and that finds its still parts too."""
+        towards = unit(self.moving.mean(dim=1, keepdim=True) - self.background)
+        # The cosine of each patch less the background, without forming those differences.
+        axes = torch.cat([towards, self.background], dim=1)
+        along, on_background = (self.patches.flatten(1, 2) @ axes.mT).unbind(dim=-1)
+        offset, squared = (self.background @ axes.mT).unbind(dim=-1)
+        distance = (self.patches.flatten(1, 2).norm(dim=-1) ** 2 - 2 * on_background + squared).clamp_min(1e-3).sqrt()
+        likeness = ((along - offset) / distance).view(self.patches.shape[:3])
+        likeness = _LIKENESS_SHARPNESS * likeness / (likeness.std(dim=(1, 2), keepdim=True) + 1e-6)
+        tracked = self.on_patches(self.motion.shares, self.batch.cells)
+        shares = (likeness.softmax(dim=-1) * (tracked + _UNTRACKED_SHARE * self.batch.focus)).sqrt()
+        return functional.normalize(shares, p=1, dim=-1)
+
+    def softened(self, tokens: torch.Tensor) -> torch.Tensor:
+        return tokens @ self.actors.soften if self.actors else tokens
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A few vectors of at most unit length for each clip. Sets of them are compared by Bi-MHM."""
+
+    name: str
+    describe: Callable[[Evidence], torch.Tensor]
+    """Gives [B, vectors, width], or [B, width] for one."""
+    version: int = 1
+    """Raise it when the values change. The mixer must then be fitted again, and runs migrated."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}/{self.version}"
