@@ -44,9 +44,8 @@ def training_gain(sets: Mapping[str, ClipSet], run: Path) -> Iterator[tuple[str,
     judged = [sets[name] for name in JUDGED if name in sets]
     yield "training-free", _across([Embedded(clips, untrained_model(store.tokens)) for clips in judged], fitted)
     embedded = [Embedded(clips, model) for clips in judged]
-    for without in ((), ("transformer",), ("actor", "parts")):
-        name = f"without {' and '.join(without)}" if without else "trained"
-        yield name, _across(embedded, model.mixer.fitted(), without)
+    yield "trained", _across(embedded, model.mixer.fitted())
+    yield "trained, without the transformer", _across(embedded, model.mixer.fitted(), ["transformer"])
 
 
 def generated_gain(objects: Store, runs: Path, episodes: int | None) -> Iterator[tuple[str, str]]:

@@ -9,13 +9,10 @@ import torch
 
 from tats.benchmarks.suite import ClipSet
 from tats.benchmarks.tasks import Embedded, Task
-from tats.models.default import DefaultModel
 from tats.models.encoders import pooled_encoders
 from tats.models.mixer import Mixer
-from tats.models.model import TokenShape
 from tats.models.names import readers
 from tats.models.playing import BACKWARDS, MIRRORED, Playing
-from tats.models.selection import USUAL_POINTS
 from tats.train.run import untrained_model
 
 
@@ -43,24 +40,18 @@ KINDS = (
     Kind("Objects", 0.15, twins=MIRRORED),
 )
 _SAME_FOOTAGE = {"JHMDB", "Order"}
-_WITH_ENCODER, _WITH_ACTORS, _WITH_WRONG_NAMES = 0.3, 0.3, 1.0
+_WITH_ENCODER, _WITH_WRONG_NAMES = 0.3, 0.7
 _NO_ACTIONS = ("apple", "blue", "cedar", "delta", "ember", "friday", "granite", "honey", "ivory", "june", "kettle")
 _EPISODES, _AT_ONCE, _STEPS, _RATE = 1000, 32, 150, 0.15
-_CUE_DECAY, _BIAS_DECAY = 2e-4, 6e-6
+_CUE_DECAY, _OTHER_DECAY = 2e-4, 1e-5
+_TRANSFORMER_START = 1.5
+"""Its log weight, which only training can fit: about a twentieth of the whole."""
 Weighted = list[tuple[Kind, float, Task]]
 
 
 def class_names(clips: ClipSet) -> list[str]:
     """In Order, both directions get the action's name."""
     return [label.removesuffix(" backwards") for classes in clips.contests for label in classes]
-
-
-def actor_model(clips: ClipSet) -> DefaultModel:
-    """As training leaves it before the first episode."""
-    store, classes = clips.store, set(clips.contests[0])
-    model = DefaultModel(TokenShape.of(store.tokens), USUAL_POINTS, len(classes))
-    model.calibrate(store[clip_id] for clip_id, label in zip(store.ids, store.labels, strict=True) if label in classes)
-    return model.eval()
 
 
 class Fitter:
@@ -72,12 +63,6 @@ class Fitter:
         kinds = [kind for kind in KINDS if kind.clips in sets]
         self._seen: Weighted = [entry for kind in kinds for entry in self._tasks(kind)]
         self._named: Weighted = [entry for kind in kinds if not kind.twins for entry in self._named_tasks(kind)]
-        if "JHMDB training" in sets:
-            model = actor_model(sets["JHMDB training"])
-            with_actors = {name: Embedded(clips, model) for name, clips in sets.items()}
-            for kind in (kind for kind in kinds if not kind.twins):
-                task = with_actors[kind.clips].task(kind.way, kind.shot, count=_EPISODES, without=["transformer"])
-                self._seen.append((kind, _WITH_ACTORS, task))
 
     def _tasks(self, kind: Kind) -> Iterator[tuple[Kind, float, Task]]:
         clips = self.embedded[kind.clips]
@@ -107,15 +92,13 @@ class Fitter:
 
         # Hopeless queries should not steer the weights, nor should one set's being easier than another.
         scales, weights = torch.zeros(len(seen), requires_grad=True), mixer.weights
-        start, look = weights.detach().clone(), mixer.known.index("look")
-        like_look = torch.tensor([name in ("actor", "parts") for name in mixer.known])
+        start = weights.detach().clone()
         _descend(
             [weights, mixer.pooled, scales],
             lambda: (
                 _mean(seen, lambda number, task: 2 - 2 * chances(task, scales[number]).sqrt())
-                + _CUE_DECAY
-                * (weights[1:] - weights[1:, look, None] * like_look - start[1:] * ~like_look).square().sum()
-                + _BIAS_DECAY * (weights[0] - start[0]).square().sum()
+                + _CUE_DECAY * weights[1:-1].square().sum()
+                + _OTHER_DECAY * (weights - start)[[0, -1]].square().sum()
             ),
         )
         _descend([mixer.sharpness], lambda: _mean(seen, lambda _, task: -chances(task).log()), _STEPS // 3)
@@ -132,7 +115,7 @@ def _starting_mixer(tasks: Sequence[Task]) -> Mixer:
     for place, name in enumerate(mixer.known):
         having = [task.among[..., 2 + task.mixer.streams.index(name)] for task in tasks if name in task.mixer.streams]
         spreads = [among[:, 0, 0].mean() - among[:, 0, -1].mean() for among in having]
-        mixer.weights.data[0, place] = -torch.stack(spreads).log().mean() if spreads else 0
+        mixer.weights.data[0, place] = -torch.stack(spreads).log().mean() if spreads else _TRANSFORMER_START
     mixer.sharpness.data[0], mixer.weights.data[-1], mixer.names.data = 2.5, 1, torch.tensor([-1.0, 2, 2])
     return mixer
 

@@ -1,10 +1,10 @@
-"""The default model: streams, a mixer and a head. It needs no training, and training adds three streams.
+"""The default model: streams, a mixer and a head. It needs no training, and training sharpens it and adds a stream.
 
 Shapes: B clips, E episodes, Q queries, S support clips, W classes, T frames.
 """
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import cos, pi
 
 import numpy as np
@@ -23,11 +23,11 @@ from tats.models.moving_tokens import blank_tats, gather_moving
 from tats.models.names import name_logits
 from tats.models.playing import AS_FILMED, Playing
 from tats.models.selection import PointSettings, select_points, steady_rng
-from tats.models.streams import STREAMS, Evidence, learnt, looks
+from tats.models.streams import STREAMS, Evidence, looks
 from tats.models.transformer import NARROWEST, Transformer
 from tats.store import Clip
 
-TRAINED_STREAMS = (*(stream.key for stream in (*STREAMS, *learnt.STREAMS)), "transformer/1")
+TRAINED_STREAMS = (*(stream.key for stream in STREAMS), "transformer/1")
 _REMEMBERED_CLIPS = 100_000
 
 
@@ -51,8 +51,7 @@ class DefaultModel(FewShotModel):
         self._motions: dict[tuple[str, int], ClipMotion] = {}
         self.actor = ActorModel(shape.channels) if classes else None
         self.transformer = Transformer(shape, width, classes) if classes else None
-        self.streams = [*STREAMS, *learnt.STREAMS] if classes else [*STREAMS]
-        names = [stream.name for stream in self.streams] + ["transformer"] * (classes > 0)
+        names = [stream.name for stream in STREAMS] + ["transformer"] * (classes > 0)
         self.mixer = Mixer(names, UNRELATED[shape.family], [encoder.unrelated for encoder in encoders])
         with torch.no_grad():
             blank = self._described(blank_tats(shape, sum(encoder.channels for encoder in encoders)))[0]
@@ -83,20 +82,32 @@ class DefaultModel(FewShotModel):
         weights[points] = shares[0].mean(dim=0)[: len(points)].numpy() + 1e-30
         return weights
 
-    def calibrate(self, clips: Iterable[Clip]) -> None:
-        def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-            for clip in clips:
-                seen = Evidence(MovingTats.stack([self.prepare(clip, np.random.default_rng(0), augment=False)]))
-                shares = seen.on_patches(seen.motion.shares, seen.batch.cells)
-                yield from zip(seen.patches[0, 1::3], shares[0, 1::3], strict=True)
+    @torch.no_grad()
+    def calibrate(self, clips: Callable[[], Iterable[Clip]]) -> None:
+        if not (actors := self.actor):
+            return
 
-        if self.actor:
-            self.actor.fit(frames())
+        def seen() -> Iterator[tuple[Clip, MovingTats]]:
+            for clip in clips():
+                yield clip, MovingTats.stack([self.prepare(clip, steady_rng(clip), augment=False)])
+
+        def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+            for one in (Evidence(batch) for _, batch in seen()):
+                shares = one.on_patches(one.motion.shares, one.batch.cells)
+                yield from zip(one.patches[0, 1::3], shares[0, 1::3], strict=True)
+
+        device = actors.probe.device
+        actors.cpu().fit(frames())
+        labels, vectors = zip(
+            *((str(clip.label), looks.plain_look(Evidence(batch, actors))) for clip, batch in seen()), strict=True
+        )
+        actors.fit_looks(torch.cat(vectors), torch.from_numpy(np.unique(labels, return_inverse=True)[1]))
+        actors.to(device)
 
     def _described(self, batch: MovingTats) -> tuple[list[torch.Tensor], torch.Tensor]:
         """Each stream [B, vectors, width], and logits [B, training classes]."""
         seen, class_logits = Evidence(batch, self.actor), batch.pooled[:, :0]
-        parts = [stream.describe(seen) for stream in (*looks.CUES, *self.streams)]
+        parts = [stream.describe(seen) for stream in (*looks.CUES, *STREAMS)]
         if self.transformer:
             with autocast(batch.live.device, compute_dtype(batch.live.device)):
                 frames, class_logits = self.transformer(seen)

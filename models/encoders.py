@@ -20,7 +20,7 @@ UNRELATED = {
     "dinov2": Unrelated(0.16, 0.33, 0.16),
     "siglip": Unrelated(0.69, 0.16, 0.69),
     "xclip": Unrelated(0.23, 0.11, 0.23),
-    "vjepa2": Unrelated(0.16, 0.33, 0.16),
+    "vjepa2": Unrelated(0.64, 0.58, 0.64),
 }
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from tats.models.mixer import Mixer, Support
 
-_RIDGE = 0.5
+_RIDGE = 0.15
 
 
 def mixed(similarities: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,7 @@ Shapes: B clips, E episodes, Q queries, S support clips, W classes, T frames, M 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,8 +83,8 @@ class FewShotModel(nn.Module, ABC):
     @abstractmethod
     def learning_rate_factor(self, fraction_done: float) -> float: ...
 
-    def calibrate(self, clips: Iterable[Clip]) -> None:
-        """Fits whatever needs no gradients, from a sample of training clips."""
+    def calibrate(self, clips: Callable[[], Iterable[Clip]]) -> None:
+        """Fits whatever needs no gradients, from a sample of training clips that it may read more than once."""
 
     def point_weights(self, clip: Clip) -> np.ndarray:
         """[P]: how much each of the clip's tracks counts in its embedding; 0 for those left out."""

@@ -36,7 +36,7 @@ class Transformer(nn.Module):
     def forward(self, seen: Evidence) -> tuple[torch.Tensor, torch.Tensor]:
         """Unit frame vectors [B, T, width], and logits [B, training classes]."""
         batch = seen.batch
-        looks = self.look(seen.patches).take_along_dim(batch.cells[..., None], dim=2)
+        looks = self.look(seen.tats)
         inputs = 0.5 * looks + self.move(point_features(batch, seen.motion)) + self.frame_embedding
         outputs, cls = self.block(inputs, batch.live)
         return functional.normalize(pooled(seen.motion.shares.sqrt(), outputs).float(), dim=-1), self.head(cls)

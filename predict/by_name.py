@@ -13,7 +13,9 @@ def listed_classes(classes: str | Sequence[str] | None) -> list[str]:
     if classes is None:
         return []
     parts = (
-        classes.translate(dict.fromkeys(map(ord, ";\n\uff0c\uff1b\u3001"), ",")).split(",") if isinstance(classes, str) else classes
+        classes.translate(dict.fromkeys(map(ord, ";\n\uff0c\uff1b\u3001"), ",")).split(",")
+        if isinstance(classes, str)
+        else classes
     )
     names = list({name_key(name): name.strip() for name in reversed(parts) if name.strip()}.values())[::-1]
     if not 0 < len(names) <= MOST_CLASSES:

@@ -149,7 +149,9 @@ def _from_names(
                 (features, mean_unit(arrays["vectors"])) for features, arrays in arrays_of(result, stages, "pooled")
             ]
             if texts is None:
-                texts = name_vectors(classes, [PooledEncoder(features, len(vector)) for features, vector in pooled], trusted=True)
+                texts = name_vectors(
+                    classes, [PooledEncoder(features, len(vector)) for features, vector in pooled], trusted=True
+                )
             scores = ranked(classes, (texts @ torch.cat([vector for _, vector in pooled])).softmax(dim=0).tolist())
             by_id[result.wanted.source.id] = Prediction("", next(iter(scores)), scores)
     return by_id

@@ -3,7 +3,7 @@
 Shapes: T sampled frames, S path steps, P points, D channels. Speeds are in sizes of the box a second.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import pi
 
@@ -17,10 +17,9 @@ from tats.models.camera import camera_moves, positions
 from tats.models.histograms import bins, direction_bins, histogram, length, log_bins
 from tats.models.model import TokenShape
 from tats.models.motion import MovingTats
-from tats.models.streams import STREAMS, Evidence, moves
-from tats.models.streams.looks import centred
-from tats.models.streams.stream import unit
+from tats.models.streams import Evidence
 from tats.stad.inside import InTube, box_places, patch_shares
+from tats.stad.tube_streams import IN_TUBE
 
 _AXES, _GESTURE_FEATURES, _GESTURE_STEPS = 64, 512, 6
 
@@ -86,16 +85,6 @@ def _upper(square: torch.Tensor) -> torch.Tensor:
     """Rooted, so that a few large entries do not decide."""
     values = square[*torch.triu_indices(*square.shape)]
     return values.sign() * values.abs().sqrt()
-
-
-IN_TUBE: dict[str, Callable[[Evidence], torch.Tensor]] = {
-    "scene change/1": lambda seen: _course(unit(centred(seen.batch.cls))),
-    "actor change/1": lambda seen: _course(unit(centred(seen.moving))),
-    "limbs by height/1": moves.limbs_by_height,
-    "flow by height/1": moves.flow_by_height,
-    **{stream.key: stream.describe for stream in STREAMS if stream.name in ("trend", "rhythm", "timing")},
-}
-"""What the few-shot model's streams are made of, in the order of a detector's weights."""
 
 
 class Describer(nn.Module):
@@ -166,10 +155,3 @@ class Describer(nn.Module):
         size = pieces.norm(dim=1, keepdim=True)
         inputs = [pieces / (size + 0.3) ** 0.7, 0.5 * place[:, :1] * facing, 0.7 * place[:, 1:], torch.ones_like(size)]
         return (size[:, 0].clamp(max=2) + 0.05) @ (torch.cat(inputs, dim=1) @ self.waves).cos()
-
-
-def _course(frames: torch.Tensor) -> torch.Tensor:
-    """The mean, slope and bend over time of [actors, T, width]."""
-    time = torch.linspace(-1, 1, frames.shape[1])
-    bases = torch.stack([torch.ones_like(time), 1.5 * time, 2.1 * time**2 - 0.9])
-    return bases @ frames

@@ -16,13 +16,13 @@ from tats.models.model import TokenShape
 from tats.progress import note
 from tats.stad.annotated import Annotated
 from tats.stad.default import DefaultDetector
-from tats.stad.describe import IN_TUBE
 from tats.stad.fitting import Schedule
 from tats.stad.paper import PaperDetector, pretrained_decoder
 from tats.stad.paper_training import train_paper
 from tats.stad.run import Detector, DetectorSettings, read_detector_settings, with_tokens
 from tats.stad.settings import choose_recipe
 from tats.stad.truth import find_truth, read_truth
+from tats.stad.tube_streams import IN_TUBE
 from tats.store import QueryStore, Store, layout
 from tats.train.metrics_log import require_tensorboard
 from tats.train.run import MODEL, SETTINGS, STATE, claimed_folder, load_tensors, save_tensors

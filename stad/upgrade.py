@@ -2,28 +2,29 @@
 
 import torch
 
+from tats.models.actor import ActorModel
 from tats.models.model import TokenShape
 from tats.models.moving_tokens import blank_tats
 from tats.models.streams import Evidence
-from tats.stad.describe import IN_TUBE
+from tats.stad.tube_streams import IN_TUBE
+
+_FORMAT_1 = (
+    *("scene_course", "actor_course", "track_course", "directions", "rising_course", "turns", "jolts", "limbs"),
+    *("pace", "shape", "limbs_by_height", "flow_by_height", "bounce"),
+)
 
 
 def upgraded(weights: dict[str, torch.Tensor], shape: TokenShape) -> dict[str, torch.Tensor]:
     """Streams that are gone lose their weights, and new ones get none."""
     if "describer.few_shot.prior" not in weights:
         return weights
-    course = 3 * shape.channels
-    widths = {
-        "scene change/1": course,
-        "actor change/1": course,
-        "gone": 2 * course + 5 * shape.channels + 542,
-        "limbs by height/1": 96,
-        "flow by height/1": 176,
-        "gone too": 81,
-    }
     matrix, blank = weights["classifier.weights"], Evidence(blank_tats(shape, 0))
-    *parts, in_box = matrix.split([*widths.values(), len(matrix) - sum(widths.values())])
-    old = dict(zip(widths, parts, strict=True))
-    new = [old.get(name, torch.zeros(describe(blank).numel(), matrix.shape[1])) for name, describe in IN_TUBE.items()]
-    kept = {name: value for name, value in weights.items() if not name.startswith("describer.few_shot.")}
+    widths = {name.partition("/")[0]: describe(blank).numel() for name, describe in IN_TUBE.items()}
+    sizes = [widths.get(name, 3 * shape.channels) for name in _FORMAT_1]
+    *parts, in_box = matrix.split([*sizes, len(matrix) - sum(sizes)])
+    old = dict(zip(_FORMAT_1, parts, strict=True))
+    new = [old.get(name, torch.zeros(width, matrix.shape[1])) for name, width in widths.items()]
+    gone = ("describer.few_shot.", "describer.people.parts")
+    kept = {f"describer.people.{name}": value for name, value in ActorModel(shape.channels).state_dict().items()}
+    kept |= {name: value for name, value in weights.items() if not name.startswith(gone)}
     return kept | {"classifier.weights": torch.cat([*new, in_box])}

@@ -82,7 +82,7 @@ class Trainer:
         count, saved_at = self.ranks.count, time.monotonic()
         if self.step == 0:
             sample = np.random.default_rng(self.settings.seed).permutation(len(self.pool.ids))[:CALIBRATION_CLIPS]
-            self.model.calibrate(self.store[self.pool.ids[position]] for position in sorted(sample))
+            self.model.calibrate(lambda: (self.store[self.pool.ids[position]] for position in sorted(sample)))
         leads = self.ranks.leads
         if leads and self.step == 0 and self.val.ids:
             self._validate()  # The untrained model is a candidate too.

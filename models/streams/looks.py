@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from tats.models.histograms import bins
-from tats.models.streams.stream import Evidence, Stream, pooled, unit
+from tats.models.streams.stream import Evidence, Stream, unit
 
 _LAYOUT_CELLS, _LAYOUT_CHANNELS = 3, 128
 
@@ -33,15 +33,29 @@ def layout(seen: Evidence) -> torch.Tensor:
     return unit(functional.adaptive_avg_pool1d(cells, _LAYOUT_CHANNELS).flatten(1))
 
 
+def plain_look(seen: Evidence) -> torch.Tensor:
+    return unit(unit(seen.moving.mean(dim=1)) + unit(seen.actor.mean(dim=1)) + scene(seen))
+
+
 def look(seen: Evidence) -> torch.Tensor:
-    """What moves, and where that is."""
-    return unit(unit(seen.moving.mean(dim=1)) + 0.5 * scene(seen))
+    """Who acts, and where. Training adds the actor's parts that go down, sideways and up."""
+    if not (actors := seen.actors):
+        return plain_look(seen)
+    batch, moved = seen.batch, seen.motion.elevations
+    shares = actors(seen.patches).gather(2, batch.cells).masked_fill(~batch.live, -1e4).softmax(dim=-1) * batch.live
+    # The 1 lets the actor's still parts count too.
+    weights = (moved / moved.mean((1, 2, 3), keepdim=True).clamp_min(1e-9) + 1) * shares[..., None]
+    ways = (seen.on_patches(way.sum(dim=-1), batch.cells).flatten(1) for way in weights.split([2, 1, 2], dim=-1))
+    weights = torch.stack([*ways], dim=1)
+    parts = (weights @ seen.patches.flatten(1, 2) - weights.sum(dim=2, keepdim=True) * actors.mean) @ actors.whiten
+    whole = (plain_look(seen) - actors.usual_look) @ actors.steady
+    return unit(torch.cat([unit(whole), unit(parts.flatten(1))], dim=1))
 
 
 def change(seen: Evidence) -> torch.Tensor:
     """The states that the scene and the actor pass through, in any order."""
-    actor = seen.softened(pooled(seen.actor_shares, seen.patches))
-    return unit(torch.cat([unit(centred(seen.batch.cls)), unit(centred(actor))], dim=-1))
+    moving, actor = (unit(seen.softened(centred(one))) for one in (seen.moving, seen.actor))
+    return unit(torch.cat([unit(centred(seen.batch.cls)), 1.2 * unit(moving + actor)], dim=-1))
 
 
 def trend(seen: Evidence) -> torch.Tensor:

@@ -47,6 +47,13 @@ class Evidence:
         return self.batch.codes.float().mul_(self.batch.scale[..., None])
 
     @cached_property
+    def tats(self) -> torch.Tensor:
+        """[B, T, N, D], the token under each point."""
+        cells, (clips, frames, patches, _) = self.batch.cells, self.patches.shape
+        rows = cells + patches * torch.arange(clips * frames, device=cells.device).view(clips, frames, 1)
+        return functional.embedding(rows, self.patches.flatten(0, 2))
+
+    @cached_property
     def background(self) -> torch.Tensor:
         """[B, 1, D], the mean token."""
         return self.patches.mean(dim=(1, 2))[:, None]
@@ -74,6 +81,18 @@ class Evidence:
         tracked = self.on_patches(self.motion.shares, self.batch.cells)
         shares = (likeness.softmax(dim=-1) * (tracked + _UNTRACKED_SHARE * self.batch.focus)).sqrt()
         return functional.normalize(shares, p=1, dim=-1)
+
+    @cached_property
+    def learnt_shares(self) -> torch.Tensor:
+        """[B, T, P], by the probe where there is one."""
+        if self.actors is None:
+            return self.actor_shares
+        return (self.actors(self.patches) + (self.batch.focus + 1e-9).log()).softmax(dim=-1)
+
+    @cached_property
+    def actor(self) -> torch.Tensor:
+        """[B, T, D]."""
+        return pooled(self.learnt_shares, self.patches)
 
     def softened(self, tokens: torch.Tensor) -> torch.Tensor:
         return tokens @ self.actors.soften if self.actors else tokens
