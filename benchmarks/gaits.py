@@ -1,4 +1,4 @@
-"""Generated figures before a still camera. Gaits differ only in how they move: posture, build and clothes are random."""
+"""Generated figures before a still camera. Gaits differ only in motion: posture, build and clothes are random."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -57,12 +57,12 @@ def draw_clip(gait: Gait, rng: np.random.Generator, room: int) -> Iterator[np.nd
         yield frame
 
 
-def generated_gaits(folder: Path, classes: int, clips_per_class: int) -> Source:
-    """All in one room. Writes the clips that `folder` lacks."""
+def generated_gaits(folder: Path, classes: int, clips_per_class: int, *, one_room: bool) -> Source:
+    """Writes the clips that `folder` lacks."""
     gaits, clips = [*dict.fromkeys(map(Gait.numbered, range(2 * classes)))][:classes], []
     for (number, gait), clip in product(enumerate(gaits), range(clips_per_class)):
         file = folder.absolute() / f"gait {number}" / f"{clip}.mp4"
-        add_video(file, draw_clip(gait, np.random.default_rng((number, clip)), room=0), FPS)
+        add_video(file, draw_clip(gait, np.random.default_rng((number, clip)), 0 if one_room else len(clips)), FPS)
         clips.append(ClipSource(f"gait {number}/{file.name}", str(file), f"gait {number}"))
     return Source("Generated gaits", tuple(clips))
 

@@ -30,13 +30,13 @@ class Kind:
 KINDS = (
     *(Kind(name, 1) for name in ("JHMDB", "Overhead", "Dark", "Order", "Gaits")),
     *(Kind(name, 1.5) for name in ("Weizmann", "JHMDB training")),
-    *(Kind(name, 0.8) for name in ("Rooms", "Objects", "Figures")),
+    *(Kind(name, 0.8) for name in ("Rooms", "Objects", "Figures", "Gaits apart")),
     *(Kind(name, 0.2, shot=4) for name in ("JHMDB training", "Weizmann", "Overhead", "Dark", "Gaits", "Objects")),
     Kind("JHMDB training", 0.4, way=2),
     Kind("JHMDB training", 1, way=2, twins=BACKWARDS),
     Kind("Gaits", 0.15, way=2),
     Kind("Objects", 0.15, way=2, twins=BACKWARDS),
-    Kind("Objects", 0.15, way=2, twins=MIRRORED),
+    *(Kind(name, 0.15, way=2, twins=MIRRORED) for name in ("Objects", "Weizmann", "Gaits apart")),
     Kind("Objects", 0.15, twins=MIRRORED),
 )
 _SAME_FOOTAGE = {"JHMDB", "Order"}

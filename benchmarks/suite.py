@@ -1,4 +1,4 @@
-"""The sets that models are judged on: five of real video that are hard in different ways, and four generated.
+"""The sets that models are judged on: five of real video that are hard in different ways, and five generated.
 
 The folder that it is given may hold any of:
   jhmdb/CLASS/*.avi, with JHMDB-GT.pkl; weizmann/CLASS/*.avi; overhead/clips.csv; dark/CLASS/CLASS_GROUP_N.mp4
@@ -90,7 +90,8 @@ def generated_sets(stores: Path, backbone: Sequence[str], **options: Any) -> dic
     training = {label for label, split in zip(objects.labels, objects.column("split"), strict=True) if split == "train"}
     sources = {
         "Rooms": generated_rooms(stores / "rooms-videos", 4, 3),
-        "Gaits": generated_gaits(stores / "gaits-videos", 16, 9),
+        "Gaits": generated_gaits(stores / "gaits-videos", 16, 9, one_room=True),
+        "Gaits apart": generated_gaits(stores / "gaits-apart-videos", 16, 7, one_room=False),
         "Figures": generated_figures(stores / "figures-videos", 4, 3),
     }
     sets = {name: ClipSet.whole(extracted(source, stores / name, **options)) for name, source in sources.items()}

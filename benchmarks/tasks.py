@@ -103,8 +103,11 @@ class Embedded:
         if twins:
             pairs = -(-way // 2)
             classes, *drawn = self._drawn(EpisodeShape(way=max(2, pairs), shot=2 * shot, queries=2), count, seed)
-            played = len(self._ids) * (np.arange(way) % 2)[:, None]
-            drawn = [clips[:, :pairs].reshape(len(clips), 2 * pairs, -1)[:, :way] + played for clips in drawn]
+            drawn = [clips[:, :pairs].reshape(len(clips), 2 * pairs, -1)[:, :way] for clips in drawn]
+            first, second = drawn[0][:, np.arange(way) // 2 * 2, :1], np.arange(way)[:, None] % 2 == 1
+            # A set's clips face either way, and a class that is told from its mirror must face one.
+            opposed = self._table(twins)[..., 2 + self.model.mixer.streams.index("heading")].numpy() < 0
+            drawn = [clips + len(self._ids) * (second ^ (opposed[clips, first] & twins.mirrored)) for clips in drawn]
         else:
             classes, *drawn = self._drawn(EpisodeShape(way=way, shot=shot), count, seed)
         support, query = (torch.from_numpy(clips).flatten(1) for clips in drawn)

@@ -11,7 +11,7 @@ from tats.errors import TatsError
 
 READ_TEXT = ("siglip", "xclip")
 NO_READER = "Class names need an encoder that reads text. Extract or predict with --backbone xclip-base too."
-_AT_ONCE, _LONG_PIECE = 64, 3.5
+_AT_ONCE, _LONG_PIECE = 64, 3.2
 
 
 @lru_cache(maxsize=2)

@@ -10,6 +10,7 @@ from tats.durable import Location
 from tats.errors import TatsError
 from tats.extract.catalog import retire_unlisted
 from tats.extract.choice import clip_stages
+from tats.extract.encoders.stage import EncoderStage
 from tats.extract.engine.task import Outcome, Task, merge_indexes, run_task
 from tats.extract.plan import make_plan, share_of
 from tats.extract.settings import Execution, Settings, split_options
@@ -19,6 +20,7 @@ from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
 from tats.progress import note, progress_bar, size_text
 from tats.sources import Source, read_source
+from tats.sources.benchmarks import NO_XCLIP
 from tats.store import index, layout
 from tats.store.files import Files
 from tats.store.leftovers import reclaim
@@ -89,6 +91,9 @@ def run_job(
     if settings.tracker == "npz" and settings.tracker_dir and not settings.tracks_folder:
         settings = replace(settings, tracks_folder=name_of_folder(files, settings.tracker_dir))
     whole_stages = clip_stages(settings) if tokens else []
+    kinds = [stage.encoder.model_type for stage in whole_stages if isinstance(stage, EncoderStage)]
+    if source.benchmark == "kinetics" and "xclip" in kinds:
+        raise TatsError(NO_XCLIP)
     stages = [*whole_stages, *window_stages]
     feature_sets, clips = feature_sets_of(stages), share_of(source, execution.part)
     cut = cut_into_windows(clips) if window_stages else None

@@ -91,9 +91,9 @@ class Mixer(nn.Module):
         cues = [
             torch.ones_like(between[:, 0]),
             2 * torch.sigmoid(12 * (self._above(between[:, 0], self.unrelated.scene) - _ALIKE_PLACES)) - 1,
-            1.4 * self._above(between[:, 1], self.unrelated.layout),
+            1.4 * self._above(between[:, 1], self.unrelated.layout).clamp_min(0),
             twins("trend", "look", 1),
-            twins("heading", "sweep", 3),
+            twins("heading", "sweep", 8),
             torch.full_like(between[:, 0], 4 / max(way, 2) - 0.8),
         ]
         return Support(torch.stack(cues, dim=1).detach(), evidence.detach())

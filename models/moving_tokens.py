@@ -34,7 +34,7 @@ def gather_moving(
     seen = visible[1:] & visible[:-1] & (seconds > 0)[:, None]
     flow, size = clip.flow[::way] * used.any(), sides * clip.size / np.sqrt(np.prod(clip.size))
     return MovingTats(
-        codes=torch.from_numpy(np.require(clip.codes[::way], requirements="CW")).flatten(1, 2),
+        codes=torch.from_numpy(np.require(clip.codes[::way], requirements=["C", "W"])).flatten(1, 2),
         scale=_float(clip.scale[::way]).flatten(1),
         cls=_float(clip.cls[::way]),
         pooled=pooled_units(clip, encoders),

@@ -46,7 +46,7 @@ def name_vectors(labels: Sequence[str], encoders: Sequence[PooledEncoder], *, tr
             checkpoint = find_model("backbone", encoder.backbone, ENCODERS)
             if checkpoint.sha256 != encoder.features.settings["weights_sha256"]:
                 raise TatsError(f"The weights of {encoder.backbone} have changed. Run the extraction again.")
-            if trusted or 2 * sum(has_known_word(one, checkpoint) for one in distinct) > len(distinct):
+            if trusted or 2 * sum(has_known_word(one, checkpoint) for one in distinct) >= len(distinct):
                 vectors = torch.tensor(embed_text([_SENTENCE.format(one) for one in distinct], encoder.backbone))
         parts.append(vectors[[distinct.index(one) for one in words]])
     return TEXT_SCALE * torch.cat(parts, dim=1) / len(reading)

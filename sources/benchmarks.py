@@ -14,6 +14,8 @@ from tats.sources.folder import read_folder
 from tats.sources.split_lists import read_split_lists
 
 PUBLISHED_ORIGIN, OWN_ORIGIN = "the published split", "tats' own split, not comparable with published results"
+SAW_KINETICS = "X-CLIP was trained on Kinetics-400's labels, so actions like those are not new to it."
+NO_XCLIP = f"{SAW_KINETICS} That rules it out for the kinetics benchmark: use siglip2-base."
 
 
 @dataclass(frozen=True)

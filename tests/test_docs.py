@@ -13,9 +13,15 @@ from detectors import find_squares, write_scene
 from tats import cli
 from tats.demo import figures, run_demo
 
+ENCODERS_HERE = {}
+
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, backbone, encoders):
+    for module in ("predict.labelling", "stad.detection"):
+        monkeypatch.setattr(f"tats.{module}.USUAL_BACKBONES", (backbone, encoders["xclip"]))
+    monkeypatch.setattr("tats.predict.labelling.NAME_READER", encoders["xclip"])
+    monkeypatch.setitem(ENCODERS_HERE, "xclip-base", encoders["xclip"])
     write_classes(tmp_path / "my_actions", ["left", "right", "up", "down"], count=2)
     shutil.copy(tmp_path / "my_actions/up/0.mp4", tmp_path / "new.mp4")
     monkeypatch.chdir(tmp_path)
@@ -24,6 +30,7 @@ def home(tmp_path, monkeypatch):
 
 def blocks(page, language, backbone):
     text = (REPOSITORY / page).read_text().replace("dinov2-small", backbone)
+    text = text.replace("xclip-base", ENCODERS_HERE["xclip-base"])
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 

@@ -78,8 +78,8 @@ def test_batched_scoring_equals_scoring_each_query_alone(store, monkeypatch):
     right = np.zeros((30, 3))
     for episode, slot in np.ndindex(30, 3):
         support, query = embeddings[drawn.support[episode].ravel()][None], embeddings[drawn.query[episode, slot]][None]
-        merged = model.combine(model.similarities(query, support), model.similarities(support, support), classes)
-        right[episode, slot] = 100 * (model.logits(*merged, classes).argmax() == slot)
+        logits = model.logits(model.similarities(query, support), model.similarities(support, support), classes)
+        right[episode, slot] = 100 * (logits.argmax() == slot)
     assert 20 < right.mean() < 100
     for most_bytes in (0, 10**8):
         monkeypatch.setattr(scoring, "_MOST_HELD_BYTES", most_bytes)

@@ -9,15 +9,17 @@ import torch
 
 from tats.models.camera import analyse_motion
 from tats.models.default import DefaultModel
+from tats.models.head import ridge_scores
 from tats.models.metric import bi_mhm, episode_logits
 from tats.models.model import TokenShape
 from tats.models.moving_tokens import gather_moving
 from tats.models.paper import PaperModel
-from tats.models.selection import select_points
-from tats.models.tokens import along_tracks
+from tats.models.playing import BACKWARDS
+from tats.models.selection import SELECTIONS, PointSettings, select_points
+from tats.models.tokens import gather, track_cells
+from tats.models.transformer import width_for
 from tats.store import open_store
-from tats.train.settings import PAPER, SELECTIONS, PointSettings
-from tats.train.streams import STREAMS, ridge_scores, stream_weights
+from tats.train.settings import PAPER
 
 ALL_POINTS = PointSettings(points=600, selection="random")
 
@@ -29,11 +31,12 @@ def clip(store):
 
 @pytest.fixture(params=[PaperModel, DefaultModel])
 def model(request, store, monkeypatch):
-    monkeypatch.setattr("tats.models.model.compute_dtype", lambda device: torch.float32)
+    for module in ("paper", "default"):
+        monkeypatch.setattr(f"tats.models.{module}.compute_dtype", lambda device: torch.float32)
     torch.manual_seed(0)
     opened = open_store(store)
     built = request.param(TokenShape.of(opened.tokens), ALL_POINTS, 3).eval().requires_grad_(False)
-    built.calibrate(opened[name] for name in opened.ids[:4])
+    built.calibrate(lambda: (opened[name] for name in opened.ids[:8]))
     return built
 
 
@@ -49,12 +52,10 @@ def outputs(model, batch):
 def test_unborn_points_cannot_change_any_output(model, clip):
     batch = prepared(model, clip)
     assert (clip.birth > 0).sum() > 10 and len(clip.birth) < ALL_POINTS.points
-    noisy = replace(
-        batch,
-        codes=torch.where(batch.live[..., None], batch.codes, 99),
-        scale=torch.where(batch.live, batch.scale, 50.0),
-        cells=torch.where(batch.live, batch.cells, 7),
-    )
+    noisy = replace(batch, cells=torch.where(batch.live, batch.cells, 7))
+    if isinstance(model, PaperModel):  # Its batch holds a token for each point.
+        codes, scale = torch.where(batch.live[..., None], batch.codes, 99), torch.where(batch.live, batch.scale, 50.0)
+        noisy = replace(noisy, codes=codes, scale=scale)
     assert torch.equal(outputs(model, noisy), outputs(model, batch))
     unborn = np.arange(len(clip.paths))[:, None, None] < 3 * clip.birth[:, None]
     elsewhere = replace(clip, tracks=np.where(unborn[::3], 5, clip.tracks), paths=np.where(unborn, 5, clip.paths))
@@ -87,11 +88,21 @@ def test_clips_where_nothing_moves_or_shows_give_finite_outputs(model, clip):
 
 def test_no_tensor_is_left_on_the_cpu(model, clip, monkeypatch):
     """The meta device, like a GPU, refuses to mix with the CPU."""
-    for module in ("model", "default"):
-        monkeypatch.setattr(f"tats.train.{module}.autocast", lambda *_: nullcontext())
+    for module in ("paper", "default"):
+        monkeypatch.setattr(f"tats.models.{module}.autocast", lambda *_: nullcontext())
     batch = prepared(model, clip).to(torch.device("meta"))
     embedding = model.to("meta").embed(batch)[None]
     assert model.similarities(embedding, embedding).shape == (1, 1, 1, len(model.stream_shapes))
+
+
+@pytest.mark.parametrize("channels", [384, 768, 1024])
+def test_the_default_model_grows_with_the_data_to_the_papers_size(channels):
+    def size(model):
+        return sum(weight.numel() for weight in model.parameters())
+
+    shape = TokenShape(8, 256, channels)
+    small, large = (DefaultModel(shape, ALL_POINTS, 64, width=width_for(clips, channels)) for clips in (500, 67_000))
+    assert size(small) < 200_000 and size(large) >= size(PaperModel(shape, PAPER.points, 64))
 
 
 def test_the_paper_model_has_the_papers_size():
@@ -116,7 +127,7 @@ def test_a_token_comes_from_the_patch_that_holds_the_point(clip):
     xy = np.array([[0, 0], [19.9, 14.9], [20, 15], [319.9, 239.9], [-50, 500], [165, 7]])
     assert replace(clip, size=(320, 240)).patch_cells(xy).tolist() == [0, 0, 17, 255, 240, 8]
     point = int(np.flatnonzero(clip.birth == 2)[0])
-    tats = along_tracks(clip, np.array([point]), 2)
+    tats = gather(clip, *track_cells(clip, np.array([point]), 2))
     col, row = (clip.tracks[5, point] // 6).astype(int)
     np.testing.assert_array_equal(tats.tokens()[5, 0], clip.tokens[5, row, col])
     assert tats.live.T.tolist() == [[False] * 2 + [True] * 6, [False] * 8]
@@ -140,17 +151,9 @@ def test_camera_motion_is_taken_out(clip):
 
 
 def test_reversing_plays_tokens_and_motion_backwards(clip):
-    order, points = np.arange(len(clip.paths)), np.arange(50)
-    ahead, back = (gather_moving(clip, analyse_motion(clip), points, 50, way) for way in (order, order[::-1]))
+    motion, points = analyse_motion(clip), np.arange(50)
+    ahead, back = gather_moving(clip, motion, points, 50), gather_moving(clip, motion, points, 50, playing=BACKWARDS)
     assert torch.equal(back.codes, ahead.codes.flip(0)) and torch.equal(back.moves, -ahead.moves.flip(0))
-
-
-def test_shots_shift_the_weight_to_streams_that_tell_the_classes_apart():
-    classes = torch.tensor([0, 0, 1, 1])
-    among = torch.full((1, 4, 4, len(STREAMS)), 0.5)
-    among[0, :, :, 3] = torch.where(classes[:, None] == classes, 0.9, 0.5)
-    weights = stream_weights(among, classes, torch.ones(2, len(STREAMS)))[0]
-    assert weights[3] > 5 * weights[4] and weights.sum() == pytest.approx(1)
 
 
 def test_many_examples_of_one_class_do_not_outvote_a_lone_one():

@@ -15,10 +15,10 @@ from tats.hardware import pick_device
 from tats.models.encoders import family, pooled_encoders
 from tats.names import name_key
 from tats.progress import note
-from tats.sources.benchmarks import BENCHMARKS
+from tats.sources.benchmarks import BENCHMARKS, SAW_KINETICS
 from tats.store import Store, open_store
 from tats.train.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
-from tats.train.footage import SAW_KINETICS, benchmark_of, classes_overlapping, refuse_seen_labels
+from tats.train.footage import benchmark_of, classes_overlapping, refuse_seen_labels
 from tats.train.interval import interval_over_clips
 from tats.train.run import (
     RunSettings,

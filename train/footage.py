@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from tats.errors import TatsError
 from tats.models.encoders import family
-from tats.sources.benchmarks import BENCHMARKS, Benchmark
+from tats.sources.benchmarks import BENCHMARKS, NO_XCLIP, Benchmark
 from tats.sources.origins import Origins, source_video
 from tats.store import Store
 
 _DIGITS = 16
 _SEEN = object()
-SAW_KINETICS = "X-CLIP was trained on Kinetics-400's labels, so actions like those are not new to it."
 
 
 def benchmark_of(store: Store) -> Benchmark | None:
@@ -22,10 +21,7 @@ def benchmark_of(store: Store) -> Benchmark | None:
 def refuse_seen_labels(store: Store) -> None:
     benchmark = benchmark_of(store)
     if benchmark and benchmark.name == "kinetics" and "xclip" in map(family, (store.tokens, *store.encoders)):
-        raise TatsError(
-            f"{SAW_KINETICS} That rules it out for the kinetics benchmark. Use siglip2-base, or leave it out "
-            f"with --features {store.tokens.name}."
-        )
+        raise TatsError(f"{NO_XCLIP} To leave a later encoder out, add --features {store.tokens.name}.")
 
 
 def origins_of(store: Store, by_group: bool | None = None) -> Origins:

@@ -45,9 +45,9 @@ class Insight:
         if not (numbers := [number for number in nearest if ids[number] != clip.id]):
             return []
         others = torch.stack([self._embedding(ids[number]) for number in numbers])
-        across, among = (all_similarities(self._model, one, others) for one in (self._embedding(clip.id)[None], others))
+        rows = all_similarities(self._model, torch.cat([self._embedding(clip.id)[None], others]), others)[None]
         with torch.no_grad():
-            scores = self._model.likeness(across[None], among[None], torch.arange(len(others)))[0].flatten().tolist()
+            scores = self._model.likeness(rows[:, :1], rows[:, 1:], torch.arange(len(others)))[0].flatten().tolist()
         ranked = sorted(zip(scores, numbers, strict=True), reverse=True)[:_SHOWN]
         return [{"id": ids[number], "label": labels[number], "score": round(score, 3)} for score, number in ranked]
 
