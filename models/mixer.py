@@ -21,7 +21,7 @@ from torch.nn import functional
 from tats.models.encoders import Unrelated
 
 CUES = ("always", "alike places", "one view", "reversed twins", "mirrored twins", "few classes")
-_ALIKE_PLACES, _SAME_PLACE = 0.25, 0.8
+_ALIKE_PLACES, _SAME_PLACE = 0.17, 0.8
 """From 0 for unrelated scenes to 1 for the very same."""
 _MOST_EVIDENCE = 1.4
 

@@ -4,16 +4,21 @@ import numpy as np
 import pytest
 import torch
 
+from clips import moving_square
+from tats.extract import clip_from_frames
+from tats.models.default import DefaultModel
 from tats.models.encoders import UNRELATED
 from tats.models.head import mixed_scores
 from tats.models.mixer import Mixer, shipped
+from tats.models.model import TokenShape
 from tats.models.playing import AS_FILMED, BACKWARDS, MIRRORED
+from tats.models.selection import USUAL_POINTS
 from tats.models.streams import STREAMS
 from tats.store import open_store
 from tats.train.copies import lesson_of
 from tats.train.episodes import Episodes
 from tats.train.run import untrained_model
-from tats.train.scoring import all_similarities, embed_clips
+from tats.train.scoring import all_similarities, embed_clips, embed_in_memory
 
 CPU, NAMES = torch.device("cpu"), [stream.name for stream in STREAMS]
 
@@ -54,10 +59,14 @@ def test_one_shot_tells_opposite_directions_apart(squares, first, second):
     assert guesses(model, queries, embed(f"{first}/0", f"{second}/0"), [0, 1]) == [0, 0, 0, 1, 1, 1]
 
 
-def test_an_action_may_face_both_ways(squares):
-    model, embed = squares
-    mirrored = embed("right/1", "dive/1", "up/1", playing=MIRRORED)
-    assert guesses(model, mirrored, embed("right/0", "dive/0", "up/0"), [0, 1, 2]) == [0, 1, 2]
+def test_an_action_may_face_both_ways():
+    def embedded(*moves):
+        clips = [clip_from_frames(moving_square(seed, move), fps=12, backbone="dinov2-small") for seed, move in moves]
+        return embed_in_memory(clips, model, CPU)
+
+    model = DefaultModel(TokenShape(8, 256, 384), USUAL_POINTS, 0)
+    supports, queries = embedded((0, (1, 0)), (1, (1, 1)), (2, (0, -1))), embedded((3, (-1, 0)), (4, (-1, 1)))
+    assert guesses(model, queries, supports, [0, 1, 2]) == [0, 1]
 
 
 def test_a_query_is_not_matched_by_its_room():
