@@ -138,7 +138,8 @@ class DefaultModel(FewShotModel):
         self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         weights = self.mixer(self.mixer.read(among, support_class))
-        return mixed(across, weights), mixed(among, weights)
+        # Nothing is less like a clip than an unrelated one, or a still clip would lie halfway between opposites.
+        return mixed(across.relu(), weights), mixed(among.relu(), weights)
 
     def learning_rate_factor(self, fraction_done: float) -> float:
         return min(0.1 + fraction_done / 0.05, (1 + cos(pi * fraction_done)) / 2)

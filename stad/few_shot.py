@@ -80,6 +80,7 @@ class FewShotDetector:
         self._support = torch.stack([example.main_actor for _, example in examples])
         self._among = all_similarities(self._model, self._support, self._support)[None]
 
+    @torch.no_grad()
     def scored(self, window: Described) -> Scored:
         across = all_similarities(self._model, window.embeddings, self._support)[None]
         logits = self._model.logits(across, self._among, self._classes)

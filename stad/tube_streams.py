@@ -97,7 +97,7 @@ IN_TUBE: dict[str, Callable[[Evidence], torch.Tensor]] = {
     stream.key: stream.describe
     for stream in (
         *(Stream(one.__name__, one) for one in _OWN),
-        *(stream for stream in STREAMS if stream.name in ("trend", "rhythm", "timing")),
+        *(stream for stream in STREAMS if stream.name in ("rise", "timing")),
     )
 }
 """In the order of a detector's weights."""

@@ -13,7 +13,6 @@ from tats.benchmarks.fidelity import cosine, every_frame, transformers_vectors
 from tats.demo.figures import draw_clip
 from tats.errors import TatsError
 from tats.extract import clip_from_frames, embed_text, extract
-from tats.extract.encoders import dinov2
 from tats.extract.encoders.model import load_network
 from tats.extract.encoders.stage import find_encoder
 from tats.store import open_store, verify_store
@@ -26,7 +25,7 @@ needs_downloads = pytest.mark.skipif(not os.environ.get("TATS_LARGE_MODELS"), re
 @pytest.mark.parametrize(("precision", "least"), [("auto", 0.95), ("int8", 0.94), ("float32", 0.9997)])
 def test_stored_tokens_match_transformers(tmp_path, monkeypatch, precision, least):
     if precision == "int8":
-        monkeypatch.setattr(dinov2, "fast_dtype", lambda device: torch.float32)
+        monkeypatch.setattr("tats.extract.encoders.products.fast_dtype", lambda device: torch.float32)
         monkeypatch.setattr("tats.extract.encoders.model.load_network", load_network.__wrapped__)
     # Dim, because there a single grey level moves the tokens.
     path = write(tmp_path / "a.mp4", [rgb // 6 for rgb in draw_clip("wave", np.random.default_rng(0))][:16:4])
@@ -108,7 +107,9 @@ def test_adding_an_encoder_recomputes_nothing_else(own_store, videos, backbone, 
     before = {path: path.read_bytes() for path in own_store.rglob("*") if path.is_file()}
     names = [backbone, encoders["xclip"], encoders["siglip"], backbone]
     report = tats_json("extract", videos, "--store", own_store, *(f"--backbone={name}" for name in names))
-    added = {path for path in own_store.rglob("*") if path.is_file() and before.get(path) != path.read_bytes()}
+    added = {
+        path for path in own_store.glob("features/**/*") if path.is_file() and before.get(path) != path.read_bytes()
+    }
     assert {path.relative_to(own_store).parts[1][:6] for path in added} == {"pooled"} and verify_store(own_store).ok
     assert extract(videos, own_store, backbone=names).extracted == 0
     for store in (open_store(own_store), open_store(own_store, report["features"])):
@@ -120,7 +121,7 @@ def test_adding_an_encoder_recomputes_nothing_else(own_store, videos, backbone, 
 def test_any_encoders_tokens_train_and_evaluate(videos, tmp_path, encoders, kind):
     extract(videos, tmp_path / "s", backbone=encoders[kind], grid=8)
     train(tmp_path / "s", tmp_path / "run", episodes=2)
-    assert evaluate(tmp_path / "s", tmp_path / "run", episodes=200).accuracy > 70
+    assert evaluate(tmp_path / "s", tmp_path / "run", split="all", episodes=200).accuracy > 70
 
 
 @needs_shared

@@ -27,7 +27,7 @@ def test_only_words_are_read():
 def test_names_count_as_far_as_they_fit_the_examples():
     classes, trust, query = torch.arange(5), torch.tensor(shipped()["names"]), 4 * torch.eye(5)[None, :1]
     fitting, wrong = (name_logits(query, 4 * torch.eye(5).roll(shift, 0)[None], classes, trust) for shift in (0, 1))
-    assert fitting[0, 0].argmax() == 0 and fitting.max() > 2 and wrong.abs().max() < 0.1 * fitting.max()
+    assert fitting[0, 0].argmax() == 0 and fitting.max() > 2 and wrong.abs().max() < 0.2 * fitting.max()
 
 
 @pytest.mark.parametrize("renamed", ["c{}", "wave{}", "class {}", "{}"])

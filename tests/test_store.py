@@ -68,7 +68,11 @@ def test_a_store_and_runs_of_format_version_1_still_open(tmp_path):
     assert sum(float(store[name].tracks.sum()) for name in store) == pytest.approx(expected["tracks"])
     for recipe in ("default", "paper"):
         accuracy = evaluate(tmp_path / "store", tmp_path / recipe, split="all", episodes=500).accuracy
-        assert accuracy == pytest.approx(expected[recipe], abs=5)
+        assert (
+            accuracy >= expected[recipe] - 1
+            if recipe == "default"
+            else accuracy == pytest.approx(expected[recipe], abs=5)
+        )
 
 
 def test_a_clip_takes_two_reads_and_its_record_holds_what_its_arrays_do(store, monkeypatch):

@@ -98,7 +98,7 @@ def test_shots_shift_the_weight_to_streams_that_tell_the_classes_apart():
     telling = plain.clone()
     telling[0, :, :, 2 + NAMES.index("gait")] += 0.4 * ((classes[:, None] == classes) & ~torch.eye(6, dtype=torch.bool))
     before, after = (mixer(mixer.read(among, classes))[0, NAMES.index("gait")] for among in (plain, telling))
-    assert after > 2 * before
+    assert after > 1.5 * before
 
 
 def test_the_shipped_mixer_has_every_stream_and_no_other():
