@@ -1,7 +1,7 @@
 """What a trained detector reads of the motion in a tube.
 
 Hundreds of labelled tubes can weigh more and finer descriptions than a few examples can, so it takes the few-shot
-model's that see order, and adds others that are worth over a point of video-mAP on JHMDB.
+model's histograms that see order, and adds others that are worth about a point of video-mAP on JHMDB.
 
 Shapes: B tubes, T frames, S steps, N points.
 """

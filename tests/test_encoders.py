@@ -15,6 +15,7 @@ from tats.errors import TatsError
 from tats.extract import clip_from_frames, embed_text, extract
 from tats.extract.encoders.model import load_network
 from tats.extract.encoders.stage import find_encoder
+from tats.models.encoders import UNRELATED
 from tats.store import open_store, verify_store
 from tats.train import evaluate, train
 
@@ -118,7 +119,8 @@ def test_adding_an_encoder_recomputes_nothing_else(own_store, videos, backbone, 
 
 
 @pytest.mark.parametrize("kind", ["siglip", "xclip", "vjepa2"])
-def test_any_encoders_tokens_train_and_evaluate(videos, tmp_path, encoders, kind):
+def test_any_encoders_tokens_train_and_evaluate(videos, tmp_path, encoders, kind, monkeypatch):
+    monkeypatch.setitem(UNRELATED, kind, UNRELATED["dinov2"])  # Random weights have not the published cosines.
     extract(videos, tmp_path / "s", backbone=encoders[kind], grid=8)
     train(tmp_path / "s", tmp_path / "run", episodes=2)
     assert evaluate(tmp_path / "s", tmp_path / "run", split="all", episodes=200).accuracy > 70

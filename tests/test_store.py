@@ -23,7 +23,7 @@ from tats.store.arrays import ARRAYS
 from tats.store.files import Files
 from tats.store.rows import FeatureRows
 from tats.train import evaluate, train
-from tats.train.run import open_store_for, read_settings
+from tats.train.run import load_tensors, open_store_for, read_settings, save_tensors
 
 SCHEMA = (REPOSITORY / "store_schema.md").read_text()
 
@@ -68,11 +68,7 @@ def test_a_store_and_runs_of_format_version_1_still_open(tmp_path):
     assert sum(float(store[name].tracks.sum()) for name in store) == pytest.approx(expected["tracks"])
     for recipe in ("default", "paper"):
         accuracy = evaluate(tmp_path / "store", tmp_path / recipe, split="all", episodes=500).accuracy
-        assert (
-            accuracy >= expected[recipe] - 1
-            if recipe == "default"
-            else accuracy == pytest.approx(expected[recipe], abs=5)
-        )
+        assert -1 <= accuracy - expected[recipe] <= (100 if recipe == "default" else 5)
 
 
 def test_a_clip_takes_two_reads_and_its_record_holds_what_its_arrays_do(store, monkeypatch):
@@ -220,3 +216,15 @@ def test_the_merged_index_is_only_a_shortcut(tmp_path):
     assert current() == expected
     flip_bit(merged, 50)
     assert current() == expected
+
+
+def test_an_unfinished_run_of_format_version_1_goes_on(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    run = tmp_path / "default"
+    settings, (weights, _) = read_settings(run), load_tensors(run / "model.safetensors")
+    state = {f"model/{name}": value for name, value in weights.items()} | {"optimiser/0/exp_avg": weights["prior"] * 0}
+    facts = {"step": settings.recipe.episodes - 1, "best": None, "last": {}, "metrics_bytes": 0, "scaler": {}}
+    save_tensors(run / "state.safetensors", state, facts)
+    resumed = train(tmp_path / "store", run, points=settings.recipe.points.points, way=settings.shape.way)
+    assert (resumed.resumed_from, resumed.episodes) == (facts["step"], settings.recipe.episodes)
+    assert evaluate(tmp_path / "store", run, split="all", episodes=200).accuracy > 90
