@@ -94,7 +94,7 @@ class Mixer(nn.Module):
             1.4 * self._above(between[:, 1], self.unrelated.layout).clamp_min(0),
             twins("trend", "look", 1),
             twins("heading", "sweep", 8),
-            torch.full_like(between[:, 0], 4 / max(way, 2) - 0.8),
+            torch.full_like(between[:, 0], max(0, 4 / max(way, 2) - 0.8)),
         ]
         return Support(torch.stack(cues, dim=1).detach(), evidence.detach())
 

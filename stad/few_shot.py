@@ -19,6 +19,8 @@ from tats.train.scoring import all_similarities
 # A logistic fit of who is the annotated actor, on the training videos of JHMDB's few-shot training classes.
 _PROMINENCE_WEIGHTS, _PROMINENCE_BIAS = np.array([4.0, 0.2, 2.0, 0.9, 1.6]), 4.4
 _CLEAR_PERSON = 0.15
+_SURENESS = 0.55
+"""The scores are calibrated on whole clips. A tube may hold the wrong person, in an example too."""
 _LEAST_FLOW = 0.02
 """Summed over a step's samples, in frame sizes. Sensor noise stays below it."""
 
@@ -83,5 +85,5 @@ class FewShotDetector:
     @torch.no_grad()
     def scored(self, window: Described) -> Scored:
         across = all_similarities(self._model, window.embeddings, self._support)[None]
-        logits = self._model.logits(across, self._among, self._classes)
+        logits = _SURENESS * self._model.logits(across, self._among, self._classes)
         return Scored(window.frames, window.boxes, window.acting[..., None] * logits[0].softmax(dim=1).numpy()[:, None])
