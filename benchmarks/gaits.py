@@ -59,7 +59,8 @@ def draw_clip(gait: Gait, rng: np.random.Generator, room: int) -> Iterator[np.nd
 
 def generated_gaits(folder: Path, classes: int, clips_per_class: int, *, one_room: bool) -> Source:
     """Writes the clips that `folder` lacks."""
-    gaits, clips = [*dict.fromkeys(map(Gait.numbered, range(2 * classes)))][:classes], []
+    gaits = [*dict.fromkeys(map(Gait.numbered, range(2 * classes)))][:classes]
+    clips: list[ClipSource] = []
     for (number, gait), clip in product(enumerate(gaits), range(clips_per_class)):
         file = folder.absolute() / f"gait {number}" / f"{clip}.mp4"
         add_video(file, draw_clip(gait, np.random.default_rng((number, clip)), 0 if one_room else len(clips)), FPS)

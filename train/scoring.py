@@ -126,14 +126,19 @@ def _episode_similarities(
         table = all_similarities(model, embeddings, embeddings)
     gathered_at_once = _batch_size(embeddings.device, rows.shape[1] * embeddings.shape[1])
 
-    def gather(clips: torch.Tensor) -> torch.Tensor:
-        return embeddings.index_select(0, clips.flatten()).unflatten(0, clips.shape)
+    # Reused, since the kernel takes as long to hand out fresh memory as the comparison does.
+    at_once = gathered_at_once * max(rows.shape[1], support.shape[1])
+    rooms = torch.empty(2, at_once, embeddings.shape[1], device=embeddings.device)
+
+    def gather(clips: torch.Tensor, room: torch.Tensor) -> torch.Tensor:
+        if isinstance(embeddings, SpilledRows):
+            return embeddings.index_select(0, clips.flatten()).unflatten(0, clips.shape)
+        return torch.index_select(embeddings, 0, clips.flatten(), out=room[: clips.numel()]).unflatten(0, clips.shape)
 
     def compared(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-        gathered = gather(first)
-        return model.similarities(
-            gathered, gathered[:, query.shape[1] :] if model.compares_supports else gather(second)
-        )
+        gathered = gather(first, rooms[0])
+        supports = gathered[:, query.shape[1] :] if model.compares_supports else gather(second, rooms[1])
+        return model.similarities(gathered, supports)
 
     size = _batch_size(embeddings.device, rows.shape[1] * support.shape[1] * len(model.stream_shapes))
     for some in (slice(start, start + size) for start in range(0, len(rows), size)):
