@@ -10,11 +10,12 @@ import pytest
 
 from clips import moving_square, save_frames, write
 from tats.errors import TatsError
-from tats.extract import Settings, extract, fingerprint
+from tats.extract import Settings, extract
 from tats.extract.choice import clip_stages
 from tats.extract.encoders import stage as encoder_stage
 from tats.extract.trackers.stage import tracker_stage
 from tats.predict import predict
+from tats.sources import fingerprint
 from tats.store import index, open_store, verify_store
 
 NEW_COLUMNS = ("source_stamp", "read_as", "corrections")
