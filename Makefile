@@ -54,7 +54,7 @@ lint: dev
 	$(BIN)/mypy -p tats
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The tests again, in an environment of their own with the lowest version of everything that setup.cfg allows.
 test-lowest: build/lowest.txt

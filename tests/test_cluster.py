@@ -78,7 +78,7 @@ def test_torchrun_gives_each_rank_its_own_episodes(store, tmp_path, monkeypatch)
         "real = Trainer.train\n"
         "def spy(self, **options):\n"
         "    real(self, **options)\n"
-        "    seen = [self.episode(step).tolist() for step in range(self.steps)]\n"
+        "    seen = [self.episode(step).clips.tolist() for step in range(self.steps)]\n"
         "    weights = sum(float(weight.detach().sum()) for weight in self.model.parameters())\n"
         "    json.dump([seen, weights], open(f'rank{self.ranks.rank}.json', 'w'))\n"
         "Trainer.train = spy\n"
