@@ -1,6 +1,6 @@
 """Decides how much each stream counts, from what the support set shows.
 
-A stream's log weight is linear in a few cues, each near 0 to 1. The weights in mixer.json are fitted by
+A stream's log weight is linear in a few cues. The weights in mixer.json are fitted by
 `make bench ARGS="mixer DATA"`, and training goes on from them.
 
 Shapes: E episodes, Q queries, S support clips, W classes, M streams, C cues.
