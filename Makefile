@@ -22,7 +22,7 @@ option = $(if $(2),$(1) $(call home,$(2)))
 .PHONY: setup dev demo test test-lowest lint extract train eval bench
 
 # The strict editable install is a tree of links, so it is redone when a source file is added or removed.
-SOURCES := $(sort $(wildcard *.py */*.py extract/*/*.py models/*/*.py */*.json */*.html */*.js */*.css))
+SOURCES := $(sort $(filter-out build/%,$(wildcard *.py $(foreach kind,py json html js css,*/*.$(kind) */*/*.$(kind)))))
 LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(filter-out tests/%,$(SOURCES)) | cksum))
 
 setup: $(LINKED)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from tats import reports
+from tats.commands import recognition
 from tats.commands.detection import stad
 from tats.commands.options import (
     by_group_option,
@@ -118,39 +119,6 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, overwrite:
 
 
 @commands.command()
-@click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
-@click.option("--examples", metavar="DIR", help="A folder of clips for each action, or a CSV list.")
-@click.option("--classes", metavar="A,B", help="Actions in words, alone or beside the examples.")
-@click.option("--names/--no-names", default=True, help="Read the examples' class names as text too.")
-@trained_run_option
-@click.option(
-    "--backbone", multiple=True, show_default="the run's, or dinov2-small and xclip-base", help="As for extract."
-)
-@click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
-@tracker_dir_option
-@click.option("--window", type=float, metavar="SECONDS", help="Label each window of this length: a timeline.")
-@click.option("--stride", type=float, metavar="SECONDS", show_default="half the window", help="Between windows.")
-@click.option("--allow-none", is_flag=True, help='Answer "none of these" when no example is alike.')
-@click.option("--none-below", type=float, metavar="MATCH", help="The same, with your own threshold.")
-@device_option
-@json_option
-def predict(as_json: bool, **options: Any) -> None:
-    """Label videos, or folders of them, from a few examples of each action or from names alone.
-
-    \b
-    Example:
-      tats predict new.mp4 --examples my_actions
-      tats predict new.mp4 --classes "wave,clap"
-    """
-    from tats.predict import predict
-
-    predictions = predict(**options, progress=True)
-    show(predictions, as_json, reports.predictions)
-    if any(prediction.error for prediction in predictions):
-        sys.exit(1)
-
-
-@commands.command()
 @click.argument("source")
 @click.option("--store", required=True, metavar="DIR", help="The cache to create or add to.")
 @click.option(
@@ -256,7 +224,8 @@ def inspect_store(
         show(summarise_store(store, features), as_json, reports.store)
 
 
-commands.add_command(stad)
+for command in (*recognition.COMMANDS, stad):
+    commands.add_command(command)
 
 
 @commands.command()

@@ -14,7 +14,6 @@ from tats.progress import plain, size_text
 if TYPE_CHECKING:
     from tats.demo import Demo
     from tats.extract import Report
-    from tats.predict import Prediction
     from tats.stad.detection import Detections
     from tats.stad.training import DetectorTraining
     from tats.study import Cell
@@ -94,20 +93,6 @@ def evaluation(result: Evaluation) -> str:
             *table([(label, f"{percent:5.1f}") for label, percent in result.per_class.items()]),
         ]
     )
-
-
-def predictions(results: Sequence[Prediction]) -> str:
-    timeline = any(result.end is not None for result in results)
-    compared = any(result.nearest for result in results)
-    rows = [["video", *["seconds"] * timeline, "label", "scores", *["match", "nearest example"] * compared]]
-    for result in results:
-        if result.scores:
-            window = [f"{result.start:.2f}-{result.end:.2f}"] if timeline else []
-            best = ", ".join(f"{label} {score:.2f}" for label, score in list(result.scores.items())[:3])
-            nearest = [f"{result.match:.2f}", "/".join(Path(result.nearest).parts[-2:])] if result.nearest else []
-            rows.append([result.video, *window, result.label or "(none of these)", best, *nearest])
-    errors = [plain(f"{result.video} cannot be labelled: {result.error}") for result in results if result.error]
-    return "\n".join([*(table(rows, indent="") if rows[1:] else []), *dict.fromkeys(errors)])
 
 
 def sweep(cells: Sequence[Cell]) -> str:

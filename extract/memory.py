@@ -1,5 +1,6 @@
 """Features that go straight to the caller, through the same stages and with no store."""
 
+import weakref
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -55,19 +56,29 @@ def as_clip(result: Extracted, stages: Sequence[Stage]) -> Clip:
     return assemble_clip(source.id, source.label, size_of(result), tracks, tokens, token_set, pooled)
 
 
+class FramesExtractor:
+    """Keeps its models loaded from one clip in memory to the next."""
+
+    def __init__(self, stages: Sequence[Stage], execution: Execution) -> None:
+        from tats.extract.engine.runner import Runner
+
+        self._stages, device = stages, pick_device(execution.device)
+        self._runner = Runner(stages, set(range(len(stages))), device, execution.stall_seconds)
+        weakref.finalize(self, self._runner.interrupt)
+
+    def __call__(self, frames: np.ndarray, fps: float) -> Extracted:
+        wanted = every_feature(ClipSource("frames", ""), self._stages)
+        (footage,) = read_video(ArrayVideo(frames, fps), [wanted], self._stages)
+        assert isinstance(footage, Footage)
+        (result,) = self._runner.run([footage])
+        if result.error:
+            raise TatsError(f"The frames give no clip: {result.error}.")
+        return result
+
+
 def clip_from_frames(frames: np.ndarray, /, fps: float = 30, **options: Any) -> Clip:
     """The tracks and tokens of uint8 RGB frames [L, H, W, 3]. `options` are those of `extract`."""
-    from tats.extract.engine.runner import Runner
-
-    video, (settings, execution) = ArrayVideo(frames, fps), split_options(options)
+    ArrayVideo(frames, fps)  # Refuses before any model loads.
+    settings, execution = split_options(options)
     stages = clip_stages(settings)
-    (footage,) = read_video(video, [every_feature(ClipSource("frames", ""), stages)], stages)
-    assert isinstance(footage, Footage)
-    runner = Runner(stages, set(range(len(stages))), pick_device(execution.device), execution.stall_seconds)
-    try:
-        (result,) = runner.run([footage])
-    finally:
-        runner.interrupt()
-    if result.error:
-        raise TatsError(f"The frames give no clip: {result.error}.")
-    return as_clip(result, stages)
+    return as_clip(FramesExtractor(stages, execution)(frames, fps), stages)

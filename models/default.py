@@ -123,6 +123,9 @@ class DefaultModel(FewShotModel):
     def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
         return mixed_scores(self.mixer, self.mixer.read(among, support_class), across, among, support_class)
 
+    def head_scores(self, logits: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
+        return logits / self.mixer.scale(self.mixer.read(among, support_class), support_class)
+
     def named(self, of_queries: torch.Tensor, of_supports: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
         return name_logits(of_queries, of_supports, support_class, self.mixer.names)
 

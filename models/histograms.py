@@ -32,11 +32,16 @@ def elevation_bins(vectors: torch.Tensor, count: int = ELEVATIONS) -> torch.Tens
     return bins(torch.atan2(vectors[..., 1], vectors[..., 0].abs()), -pi / 2, pi / 2, count)
 
 
-def histogram(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
-    """The joint histogram of factors [B, ..., bins], as a unit vector whose products are Hellinger affinities."""
+def joint_counts(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
+    """[B, all bins], from the weights [B, ...] and factors [B, ..., bins]."""
     joint = weights[..., None]
     for factor in factors[:-1]:
         joint = (joint[..., None] * factor[..., None, :]).flatten(-2)
     last = factors[-1].expand(*weights.shape, -1)
-    counts = (joint.flatten(1, -2).transpose(1, 2) @ last.flatten(1, -2)).flatten(1) + TINY**2
+    return (joint.flatten(1, -2).transpose(1, 2) @ last.flatten(1, -2)).flatten(1)
+
+
+def histogram(weights: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
+    """The joint counts as a unit vector, whose products are Hellinger affinities."""
+    counts = joint_counts(weights, *factors) + TINY**2
     return (counts / counts.sum(dim=1, keepdim=True)).sqrt()

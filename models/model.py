@@ -102,6 +102,10 @@ class FewShotModel(nn.Module, ABC):
         """What class names add to the logits, from their scores for queries [E, Q, W] and supports [E, S, W]."""
         raise NotImplementedError
 
+    def head_scores(self, logits: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
+        """Logits [Q, W] of one episode on a fixed scale: 0 for no sign of a class, and about 1 for a clear one."""
+        return torch.zeros_like(logits)
+
     def similarities(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         """[E, A, B, M], at most 1, from embeddings [E, A, ...] and [E, B, ...]."""
         sizes = [vectors * width for vectors, width in self.stream_shapes]

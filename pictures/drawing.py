@@ -1,6 +1,7 @@
 """Draws trails, boxes and contact sheets on uint8 RGB frames."""
 
 from collections.abc import Sequence
+from colorsys import hls_to_rgb
 from functools import cache
 
 import cv2
@@ -59,6 +60,22 @@ def with_boxes(rgb: np.ndarray, boxes: Sequence[tuple[Sequence[float] | np.ndarr
             pen.rectangle((left, top, left + width, top + height), fill=colour)
             pen.text((left + 2 * unit, top), caption, fill=(0, 0, 0), font=font)
     return np.asarray(image)
+
+
+def with_caption(rgb: np.ndarray, caption: str, colour: Colour) -> np.ndarray:
+    image, pixels = Image.fromarray(rgb), max(14, rgb.shape[1] // 28)
+    pen, font, caption = ImageDraw.Draw(image), _font(pixels), " ".join(caption.split())
+    pen.rectangle((0, 0, pen.textlength(caption, font) + pixels, 1.5 * pixels), fill=colour)
+    pen.text((pixels / 2, pixels / 8), caption, fill=(0, 0, 0), font=font)
+    return np.asarray(image)
+
+
+def class_colour(number: int) -> Colour:
+    """Light, so that black text can be read on it."""
+    if number < len(PALETTE) - 1:
+        return PALETTE[number]
+    red, green, blue = (round(255 * part) for part in hls_to_rgb(number * 0.381966 % 1, 0.8 - number % 2 / 5, 0.6))
+    return red, green, blue
 
 
 def contact_sheet(frames: Sequence[np.ndarray], columns: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tats.durable import replacing
+from tats.sources.formats import ASSUMED_FPS
 
 
 def encode_video(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
@@ -23,6 +24,11 @@ def encode_video(file: Path, frames: Iterable[np.ndarray], fps: float) -> None:
                 stream.cctx.height, stream.cctx.width = (side + side % 2 for side in rgb.shape[:2])  # As H.264 needs.
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         container.mux(stream.encode())
+
+
+def mean_rate(seconds: np.ndarray) -> float:
+    """Frames a second, from every frame's time."""
+    return float((len(seconds) - 1) / seconds[-1]) if seconds[-1] else ASSUMED_FPS
 
 
 def add_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:

@@ -1,5 +1,6 @@
 """Classes that are given by name, with no example."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from tats.errors import TatsError, some
@@ -30,7 +31,8 @@ def require_words(names: Sequence[str], others: Sequence[str]) -> None:
     said = [spoken(name) for name in (*names, *others)]
     if len(said) < 2:
         raise TatsError(f"--classes names only {names[0]!r}. Add what else a video may show, or give --examples.")
-    if mute := [name for name, words in zip(names, said, strict=False) if not words or said.count(words) > 1]:
+    times = Counter(said)
+    if mute := [name for name, words in zip(names, said, strict=False) if not words or times[words] > 1]:
         raise TatsError(
             f"The classes {some(mute)} have no example, and no words that tell them from the others; numbers and "
             "single letters are not read. Describe each action in words."

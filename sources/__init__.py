@@ -8,6 +8,7 @@ from tats.errors import TatsError, suggestion
 from tats.sources.benchmarks import BENCHMARKS, read_benchmark
 from tats.sources.clips import ClipSource, Source, printable
 from tats.sources.detection_sets import DETECTION_SETS, read_detection_set
+from tats.sources.exchange import read_marks
 from tats.sources.folder import read_folder
 from tats.sources.formats import is_recording, is_video_name
 from tats.sources.listing import read_list
@@ -16,7 +17,7 @@ __all__ = ["ClipSource", "Source", "read_source"]
 
 
 def read_source(source: Location, root: Location | None = None, lists: Location | None = None) -> Source:
-    """`source` is a folder, a list, one video, or a benchmark whose videos are below `root`."""
+    """`source` is a folder, a list, marks from another program, one video, or a benchmark with videos below `root`."""
     path = Path(source)
     if source in BENCHMARKS and (root or not path.exists()):
         return read_benchmark(str(source), Path(root or f"data/{source}"), Path(lists) if lists else None)
@@ -35,4 +36,5 @@ def read_source(source: Location, root: Location | None = None, lists: Location 
     if is_recording(str(path)):
         video = os.path.abspath(path)
         return Source(printable(video), (ClipSource(printable(path.name), video),))
-    return read_list(path, Path(root) if root else None)
+    top = Path(root) if root else None
+    return read_marks(path, top) or read_list(path, top)

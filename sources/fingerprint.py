@@ -4,11 +4,16 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tats.durable import write_durably
 from tats.errors import VideoError
 from tats.sources.frame_names import frame_names
+from tats.user_cache import HASHES, cache_folder
+
+_LARGE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +59,21 @@ def content_sha256(path: str, alive: Callable[[], None] = lambda: None) -> str:
 
 
 def current_sha256(path: str) -> str:
-    """Reads the file again only if it has changed since this process last did."""
+    """Reads the file again only if it has changed since this process, or for a large file any, last did."""
     return _remembered_sha256(path, stat_of(path))
 
 
 @lru_cache(maxsize=1024)
-def _remembered_sha256(path: str, _: Stat) -> str:
-    return content_sha256(path)
+def _remembered_sha256(path: str, now: Stat) -> str:
+    if now.size_bytes < _LARGE_BYTES:
+        return content_sha256(path)
+    memo = cache_folder() / HASHES / f"{now.stamp}-{now.size_bytes}"
+    with suppress(OSError):
+        return memo.read_text()
+    sha256 = content_sha256(path)
+    with suppress(OSError):  # The cache may be read-only.
+        write_durably(memo, sha256.encode())
+    return sha256
 
 
 def is_unchanged(path: str, size_bytes: int, stamp: int | None, sha256: str) -> bool:

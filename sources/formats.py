@@ -7,9 +7,12 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tats.errors import VideoError
+
 if TYPE_CHECKING:
     import av
 
+ASSUMED_FPS = 25
 _VIDEO_EXTENSIONS = """
     264 265 3g2 3gp 3gpp asf av1 avc avi dav divx dv f4v flv gif h264 h265 hevc ivf m1v m2t m2ts m2v m4v mj2 mjpeg mjpg
     mkv mod mov mp4 mpe mpeg mpg mts mxf nut obu ogv qt rm rmvb tod ts vob webm wmv y4m
@@ -75,6 +78,20 @@ def open_container(path: str) -> av.container.InputContainer:
 def picture_streams(container: av.container.InputContainer) -> list[av.VideoStream]:
     """Cover art is no recording."""
     return [one for one in container.streams.video if not one.disposition & type(one.disposition).attached_pic]
+
+
+def frame_rate(path: str) -> float:
+    """The mean that a video's header gives."""
+    import av
+
+    try:
+        with open_container(path) as container:
+            stream = picture_streams(container)[0]
+            return float(stream.average_rate or stream.guessed_rate or 0) or ASSUMED_FPS
+    except (av.FFmpegError, IndexError) as error:
+        if os.path.isdir(path):
+            return ASSUMED_FPS
+        raise VideoError("it is missing, damaged or not a video") from error
 
 
 def _has_video_stream(path: str) -> bool:

@@ -1,7 +1,6 @@
 """Reads a list of clips from a CSV file or a workbook."""
 
 import os
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -21,13 +20,13 @@ def read_list(file: Path, root: Path | None = None) -> Source:
         os.path.abspath(root or file.parent),
         read_table(file, ["path"], ["label", "split", "start", "end", "group", "fps"]),
     )
-    times, names_in = Times(table), cache(_names_in)
+    times, find = Times(table), Finder(top)
     clips: dict[str, tuple[ClipSource, int]] = {}
     for row in table:
-        path = _path(row.required("path"), top, names_in)
+        path = find(row.name("path"))
         start, end = times.window(row)
-        clip_id = window_id(printable(path.removeprefix(top.rstrip(os.sep) + os.sep)), start, end)
-        clip = ClipSource(clip_id, path, row.text("label"), row.split(), row.text("group"), start, end, _fps(row, path))
+        clip_id, label = listed_id(path, top, start, end), row.text("label") and row.name("label")
+        clip = ClipSource(clip_id, path, label, row.split(), row.text("group"), start, end, _fps(row, path))
         first, line = clips.setdefault(clip.id, (clip, row.line))
         if first is not clip and _facts(first) != _facts(clip):
             raise row.error(f"{clip.id} is also on line {line}, with another label, split or group. Keep one.")
@@ -38,6 +37,10 @@ def read_list(file: Path, root: Path | None = None) -> Source:
         if 0 < len(empty := [line for clip, line in clips.values() if not getattr(clip, column)]) < len(clips):
             notes.append(f"{file} has no {column} on line {some(empty)}.")
     return spelt_alike(Source(os.path.abspath(file), tuple(clip for clip, _ in clips.values()), notes=tuple(notes)))
+
+
+def listed_id(path: str, top: str, start_seconds: float | None, end_seconds: float | None) -> str:
+    return window_id(printable(path.removeprefix(top.rstrip(os.sep) + os.sep)), start_seconds, end_seconds)
 
 
 def _facts(clip: ClipSource) -> tuple[object, ...]:
@@ -57,13 +60,20 @@ def _names_in(folder: str) -> Names:
     return Names(os.listdir(folder) if os.path.isdir(folder) else ())
 
 
-def _path(written: str, top: str, names_in: Callable[[str], Names]) -> str:
-    """As the disk spells it, whichever system the list was written on."""
-    path = os.path.normpath(os.path.join(top, os.path.expanduser(written)))
-    if os.path.lexists(path):
-        return path
-    found = os.sep
-    for name in Path(os.path.normpath(os.path.join(top, os.path.expanduser(written.replace("\\", "/"))))).parts[1:]:
-        step = os.path.join(found, name)
-        found = step if os.path.lexists(step) else os.path.join(found, names_in(found).find(name) or name)
-    return found
+class Finder:
+    """A path below `top` as the disk spells it, whichever system the list was written on."""
+
+    def __init__(self, top: str) -> None:
+        self._top, self._names_in = top, cache(_names_in)
+
+    def _whole(self, written: str) -> str:
+        return os.path.normpath(os.path.join(self._top, os.path.expanduser(written)))
+
+    def __call__(self, written: str) -> str:
+        if os.path.lexists(path := self._whole(written)):
+            return path
+        found = os.sep
+        for name in Path(self._whole(written.replace("\\", "/"))).parts[1:]:
+            step = os.path.join(found, name)
+            found = step if os.path.lexists(step) else os.path.join(found, self._names_in(found).find(name) or name)
+        return found

@@ -47,6 +47,13 @@ def sheets_of(file: Path) -> list[Sheet]:
     return [Sheet(file, separator=separator) for separator in sorted(",;\t|", key=head.count, reverse=True)]
 
 
+def read_text(file: Path) -> str:
+    """For formats that are parsed whole."""
+    _check_size(file, os.path.getsize(file), MOST_WORKBOOK_BYTES)
+    with _text(file) as text:
+        return str(text.read())
+
+
 def _check_size(file: Path, size_bytes: int, most_bytes: int) -> None:
     if size_bytes > most_bytes:
         raise TatsError(f"{file} holds {size_text(size_bytes)}, and the limit is {size_text(most_bytes)}. Split it.")

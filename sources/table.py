@@ -26,6 +26,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+
 """Thousands that cannot be taken for decimals: 1,220.5 or 1.220,5 or 1 220."""
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _NO_DATA = re.compile(r"```|((grand |sub-?)?totals?|sum|average|mean|count)\s*([:(][^/\\]*)?", re.IGNORECASE)
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _FIGURE = re.compile(r"([\d#][\d.,:%\s]*(\s\w+)?|#\S+|-)?")
 
 
@@ -36,6 +37,7 @@ class Table:
         self.file, self._sheet, self._header_line, self._as_written = sheet.file, sheet, header_line, as_written
         self.columns = columns
         """Those that were asked for under that name; the others as written."""
+        self.is_text = bool(sheet.separator)
         self._mark_lines: dict[str, int] = {}
         self._doubt: TatsError | None = None
 
@@ -47,7 +49,7 @@ class Table:
         for line, cells in self._sheet.records():
             if line <= self._header_line or cells == self._as_written or _is_no_data(cells):  # Joined files repeat it.
                 continue
-            if self._sheet.separator and any(cells[width:]):
+            if self.is_text and any(cells[width:]):
                 raise self.error(
                     f"{len(cells)} values under {width} columns. Quote any that holds the separator.", line
                 )
@@ -88,6 +90,11 @@ class Row:
             raise self.error(f"the {column} is empty. Fill it in or delete the row.")
         return text
 
+    def name(self, column: str) -> str:
+        """Without the apostrophe that `as_text` adds."""
+        text = self.required(column)
+        return text.removeprefix("'") if self.table.is_text and _FORMULA.match(text) else text
+
     def split(self) -> str | None:
         text = self.text("split")
         if text and not split_name(text):
@@ -106,8 +113,22 @@ class Row:
         return float(text.replace(",", "."))
 
 
+def as_text(name: str) -> str:
+    """For a CSV file. A spreadsheet would run a name that starts like a formula."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
 def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """A CSV file with any of , ; | or tab, or the sheet of a workbook that has the header. A title may come first."""
+    if table := find_table(file, required, optional):
+        return table
+    raise TatsError(
+        f"{file} has no header row with {', '.join(required)}. "
+        f"Start it with the line: {','.join([*required, *optional])}"
+    )
+
+
+def find_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table | None:
     known, found = [*required, *optional], {}
     for sheet in sheets_of(file):
         for line, cells in islice(sheet.records(), _HEADER_WITHIN_ROWS):
@@ -117,9 +138,7 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()
         if found and sheet.separator:
             break
     if not found:
-        raise TatsError(
-            f"{file} has no header row with {', '.join(required)}. Start it with the line: {','.join(known)}"
-        )
+        return None
     if len(found) > 1:
         raise TatsError(f"{file} has such a table on several sheets: {some(found)}. Hide or delete all but one.")
     (table,) = found.values()

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +13,11 @@ import numpy as np
 
 from tats.errors import TatsError
 from tats.names import name_key, tidied
-from tats.sources.table import Row, read_table
+from tats.sources.table import Row, as_text, read_table
 from tats.stad.tubes import Tube, video_name
 
 CORNERS = ("x1", "y1", "x2", "y2")
 MOST_FRAMES = 10**7
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 class _Spellings:
@@ -30,8 +28,7 @@ class _Spellings:
         self._key, self._numbers = key, dict[str, int]()
         self.number = cache(self._number)
 
-    def _number(self, cell: str) -> int:
-        name = cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    def _number(self, name: str) -> int:
         if (number := self._numbers.setdefault(self._key(name), len(self.names))) == len(self.names):
             self.names.append(name)
         return number
@@ -52,7 +49,7 @@ class BoxTable:
         whole, real, tubes = array("i"), array("d"), defaultdict[str, int](count().__next__)
         has_tubes, has_splits = "tube" in self._table.columns, "split" in self._table.columns
         for row in self._table:
-            video, label = self._videos.number(row.required("video")), self._labels.number(row.required("label"))
+            video, label = self._videos.number(row.name("video")), self._labels.number(row.name("label"))
             whole.extend((video, tubes[row.required("tube")] if has_tubes else label, _frame(row), label, row.line))
             real.extend((*_corners(row), row.number("score") if scored else 1))
             if has_splits and not scored:
@@ -114,10 +111,5 @@ def tubes_as_csv(tubes: Sequence[Tube]) -> bytes:
         columns = [tube.scores, tube.boxes.round(2), *([] if tube.seconds is None else [tube.seconds.round(3)])]
         for frame, values in zip(tube.frames.tolist(), np.column_stack(columns).tolist(), strict=True):
             cells = (f"{value:.7g}" for value in values)
-            writer.writerow([_as_text(tube.video), frame, _as_text(tube.label), number, *cells])
+            writer.writerow([as_text(tube.video), frame, as_text(tube.label), number, *cells])
     return text.getvalue().encode()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula. Reading takes the apostrophe off again."""
-    return f"'{name}" if _FORMULA.match(name) else name

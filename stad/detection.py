@@ -19,8 +19,9 @@ from tats.extract.stage import Extracted, Stage, feature_sets_of
 from tats.extract.windows import cut_into_windows
 from tats.hardware import pick_device
 from tats.outputs import claim_output
-from tats.predict.examples import cached_examples
-from tats.predict.features import USUAL_BACKBONES, clips_of, extraction_options
+from tats.predict.examples import cached_examples, read_examples, refuse_two_labels
+from tats.predict.setup import USUAL_BACKBONES, extraction_options
+from tats.predict.videos import named_clips
 from tats.sources import Source, read_source
 from tats.sources.clips import printable
 from tats.stad.box_table import tubes_as_csv
@@ -36,6 +37,7 @@ from tats.stad.tubes import Tube
 from tats.store import Queries, QueryStore, Store, layout
 from tats.store.queries import encoder_output
 from tats.train.run import require_held
+from tats.user_cache import DETECTION_EXAMPLES
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,7 @@ def detect(
     if not examples and not run:
         raise TatsError("Say what to look for: --examples DIR with clips of each action, or --run DIR.")
     require_range("--min-score", min_score, 0, 1)
-    named = [videos] if isinstance(videos, str | os.PathLike) else videos
-    clips = {clip.id: (name, clip) for video in named for name, clip in clips_of(video, None, None, progress=progress)}
+    clips = {clip.id: (name, clip) for name, clip in named_clips(videos, progress=progress)}
     if not clips or (render and len(clips) > 1):
         raise TatsError(f"There are {len(clips)} videos. Name at least one, and with --render exactly one.")
     inputs = [clip.path for _, clip in clips.values()]
@@ -115,8 +116,10 @@ def detect(
 
     finder: Finder | None = model
     if examples:
-        report, usable = cached_examples(examples, "detection-examples", extract, progress=progress)
-        finder = _from_examples(report, [(str(clip.label), clip.id) for clip in usable], model)
+        source = read_examples(examples, progress=progress)
+        report, usable = cached_examples(source, DETECTION_EXAMPLES, extract, progress=progress)
+        refuse_two_labels(usable)
+        finder = _from_examples(report, [(one.label, one.name) for one in usable], model)
     assert finder is not None
     cut = cut_into_windows([clip for _, clip in clips.values()]).windows
     windows = {clip_id: cut.get(clip_id, [clip]) for clip_id, (_, clip) in clips.items()}

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.extract.video.frame import ASSUMED_FPS
 from tats.extract.video.opening import open_video
-from tats.pictures.drawing import PALETTE, with_boxes
-from tats.pictures.files import encode_video
+from tats.pictures.drawing import class_colour, with_boxes
+from tats.pictures.files import encode_video, mean_rate
 from tats.stad.tubes import Tube
 
 
@@ -18,7 +17,7 @@ def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:
     video, labels = open_video(source), sorted({tube.label for tube in tubes})
     seconds, boxes = video.expected_seconds(), defaultdict(list)
     for tube in tubes:
-        colour = PALETTE[labels.index(tube.label) % len(PALETTE)]
+        colour = class_colour(labels.index(tube.label))
         for frame, corners in zip(tube.frames.tolist(), tube.boxes.tolist(), strict=True):
             boxes[frame].append((corners, f"{tube.label} {tube.score:.2f}", colour))
 
@@ -26,4 +25,4 @@ def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:
         for number, frame in enumerate(video.frames(), 1):
             yield with_boxes(frame.rgb(), boxes[number])
 
-    encode_video(file, frames(), (len(seconds) - 1) / seconds[-1] if seconds[-1] else ASSUMED_FPS)
+    encode_video(file, frames(), mean_rate(seconds))

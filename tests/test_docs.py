@@ -18,9 +18,8 @@ ENCODERS_HERE = {}
 
 @pytest.fixture
 def home(tmp_path, monkeypatch, backbone, encoders):
-    for module in ("predict.labelling", "stad.detection"):
+    for module in ("predict.setup", "stad.detection"):
         monkeypatch.setattr(f"tats.{module}.USUAL_BACKBONES", (backbone, encoders["xclip"]))
-    monkeypatch.setattr("tats.predict.labelling.NAME_READER", encoders["xclip"])
     monkeypatch.setitem(ENCODERS_HERE, "xclip-base", encoders["xclip"])
     write_classes(tmp_path / "my_actions", ["left", "right", "up", "down"], count=2)
     shutil.copy(tmp_path / "my_actions/up/0.mp4", tmp_path / "new.mp4")

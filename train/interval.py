@@ -3,8 +3,7 @@
 import numpy as np
 
 from tats.train.episodes import Episodes, Pool
-
-_Z_95 = 1.96
+from tats.wilson import wilson
 
 
 def interval_over_clips(pool: Pool, episodes: Episodes, guesses: np.ndarray) -> tuple[float, float]:
@@ -18,10 +17,7 @@ def interval_over_clips(pool: Pool, episodes: Episodes, guesses: np.ndarray) -> 
     share, variance = right.mean(), _jackknife_variance(pool, clips, right)
     trials = min(pool.origins[np.unique(clips)].distinct_count(), episodes.query.size)
     trials = min(trials, share * (1 - share) / variance) if variance > 0 else trials
-    prior = _Z_95**2 / trials
-    centre, half = share + prior / 2, np.sqrt(prior * share * (1 - share) + prior**2 / 4)
-    low, high = (round(float(100 * (centre + sign * half) / (1 + prior)), 2) for sign in (-1, 1))
-    return abs(low), high
+    return wilson(share, trials)
 
 
 def _jackknife_variance(pool: Pool, clips: np.ndarray, right: np.ndarray) -> float:

@@ -78,11 +78,21 @@ class RunSettings:
             "clips_sha256": self.clips_sha256,
         }
 
+    @property
+    def model_shape(self) -> dict[str, Any]:
+        classes = len(self.splits.classes["train"])
+        return {"recipe": self.recipe.name, "points": self.recipe.points, "classes": classes, "width": self.width}
+
     def build_model(self, encoders: Sequence[PooledEncoder] = ()) -> FewShotModel:
-        shape, classes = TokenShape.of(self.tokens), len(self.splits.classes["train"])
-        if self.recipe.name == "paper":
-            return PaperModel(shape, self.recipe.points, classes)
-        return DefaultModel(shape, self.recipe.points, classes, encoders, self.width)
+        return new_model(self.tokens, encoders, **self.model_shape)
+
+
+def new_model(
+    tokens: FeatureSet, encoders: Sequence[PooledEncoder], recipe: str, points: PointSettings, classes: int, width: int
+) -> FewShotModel:
+    if recipe == "paper":
+        return PaperModel(TokenShape.of(tokens), points, classes)
+    return DefaultModel(TokenShape.of(tokens), points, classes, encoders, width)
 
 
 def untrained_model(

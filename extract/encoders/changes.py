@@ -1,5 +1,6 @@
 """Encoding only those patches of a video's frames that differ from when they were last encoded."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -14,16 +15,27 @@ LEAST_CHANGE = 0.1
 """The root mean square over a patch, as a share of the frame's own contrast."""
 
 
-def changed_patches(frames: torch.Tensor, side: int) -> torch.Tensor:
-    """bool [B, side * side] for uint8 RGB [B, H, W, 3]. All of the first frame has changed."""
-    small = torch.cat([resample(frame.permute(2, 0, 1).contiguous().float(), side * _CELLS)[None] for frame in frames])
-    limits = LEAST_CHANGE * small.flatten(2).std(dim=2).mean(dim=1)
-    cells = small.view(len(frames), 3, side, _CELLS, side, _CELLS).permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
-    changed, encoded = torch.ones(cells.shape[:2], dtype=torch.bool), cells[0]
-    for number in range(1, len(frames)):
-        changed[number] = (cells[number] - encoded).square_().mean(dim=1) > limits[number] ** 2
-        encoded = torch.where(changed[number, :, None], cells[number], encoded)
-    return changed
+class Remembered:
+    """What one recording's frames so far leave for the next."""
+
+    def __init__(self) -> None:
+        self._cells: torch.Tensor | None = None
+        self.keys: dict[int, RememberedKeys] = defaultdict(RememberedKeys)
+        """By block."""
+        self.tokens: torch.Tensor | None = None
+        """The last frame's output."""
+
+    def changed_patches(self, frames: torch.Tensor, side: int) -> torch.Tensor:
+        """bool [B, side * side] for uint8 RGB [B, H, W, 3]. All of the first frame ever has changed."""
+        small = torch.stack([resample(frame.permute(2, 0, 1).contiguous().float(), side * _CELLS) for frame in frames])
+        limits = LEAST_CHANGE * small.flatten(2).std(dim=2).mean(dim=1)
+        cells = small.view(-1, 3, side, _CELLS, side, _CELLS).permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+        changed = torch.ones(cells.shape[:2], dtype=torch.bool)
+        for number, now in enumerate(cells):
+            if self._cells is not None:
+                changed[number] = (now - self._cells).square_().mean(dim=1) > limits[number] ** 2
+            self._cells = now if self._cells is None else torch.where(changed[number, :, None], now, self._cells)
+        return changed
 
 
 def frame_groups(counts: Sequence[int]) -> Iterator[tuple[slice, list[int]]]:

@@ -16,7 +16,7 @@ from tats.attention import attend
 from tats.checkpoints.folder import ModelFolder, Weights, below
 from tats.errors import TatsError
 from tats.extract.device import upload
-from tats.extract.encoders.changes import RememberedKeys, changed_patches, frame_groups
+from tats.extract.encoders.changes import Remembered, frame_groups
 from tats.extract.encoders.products import Linear, linear_layer, product_dtype
 from tats.extract.pixels import normalised
 from tats.hardware import describe_arithmetic
@@ -124,20 +124,26 @@ class Dinov2:
             block.update(tokens.flatten(0, 1), within_frames)
         return self._outputs(self._normed(tokens), side)
 
-    def changes_only(self, frames: torch.Tensor) -> Outputs:
+    def changes_only(self, frames: torch.Tensor, past: Remembered | None = None) -> Outputs:
         """For uint8 RGB [B, side, side, 3] of one recording, in order. An unchanged patch keeps its last token.
 
         The others attend to it as it was then. This asks which patches those are, so it is for a CPU.
         """
         side, leading, patches = frames.shape[1] // self._patch_pixels, len(self._leading), self._patches(frames)
-        changed = changed_patches(frames, side)
+        past = past or Remembered()
+        changed = past.changed_patches(frames, side)
         fresh = torch.cat([changed.any(dim=1, keepdim=True).expand(-1, leading), changed], dim=1)  # [B, L]
         places = fresh.nonzero()[:, 1]
         tokens = torch.cat([self._leading, self._places(side)])[places]
         tokens[places >= leading] += self._embedded(patches[changed])
-        memories = [RememberedKeys() for _ in self._blocks]
         for rows, sizes in frame_groups(fresh.sum(dim=1).tolist()):
-            for block, memory in zip(self._blocks, memories, strict=True):
-                block.update(tokens[rows], partial(memory.attend, places=places[rows], sizes=sizes))
+            for number, block in enumerate(self._blocks):
+                block.update(tokens[rows], partial(past.keys[number].attend, places=places[rows], sizes=sizes))
         latest = (fresh.flatten().cumsum(0).view_as(fresh) * fresh).cummax(dim=0).values - 1
-        return self._outputs(functional.embedding(latest, self._normed(tokens)), side)
+        tokens = self._normed(tokens)
+        if past.tokens is not None:
+            latest = torch.where(latest < 0, len(tokens) + torch.arange(latest.shape[1]), latest)
+            tokens = torch.cat([tokens, past.tokens])
+        tokens = functional.embedding(latest, tokens)
+        past.tokens = tokens[-1].clone()
+        return self._outputs(tokens, side)

@@ -74,6 +74,10 @@ class Encoder:
     def family(self) -> Family:
         return FAMILIES[self.model_type]
 
+    @property
+    def pooled_channels(self) -> int:
+        return int(self.checkpoint.config.get("projection_dim", 512)) if self.model_type == "xclip" else self.channels
+
 
 def find_encoder(name: str, image_size: int | None = None) -> Encoder:
     found = find_model("backbone", name, ENCODERS)

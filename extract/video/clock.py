@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import av
 
-from tats.extract.video.frame import ASSUMED_FPS
+from tats.sources.formats import ASSUMED_FPS
 
 # FFmpeg's thresholds for formats whose clock may break. In the others a leap ahead is a pause, and is meant.
 _BACK_SECONDS, _AHEAD_SECONDS = 0.1, 10

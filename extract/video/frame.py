@@ -14,7 +14,6 @@ from tats.extract.video.planes import Layout, Size
 
 MAX_SIDE_PIXELS = 8192
 MAX_SECONDS = 6 * 3600
-ASSUMED_FPS = 25
 
 
 class Frame(Protocol):

@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from tats.errors import VideoError
-from tats.extract.video.frame import ASSUMED_FPS, Frame, Video, check_duration, check_size, resized
+from tats.extract.video.frame import Frame, Video, check_duration, check_size, resized
 from tats.extract.video.levels import FULL_RANGE, SAMPLED_FRAMES, Levels, levels_of
 from tats.extract.video.pictures import RgbFrame
 from tats.extract.video.planes import Size
-from tats.sources.formats import IMAGE_FORMATS, is_stack
+from tats.sources.formats import ASSUMED_FPS, IMAGE_FORMATS, is_stack
 from tats.sources.frame_names import frame_names
 
 _DESCRIPTION_TAG = 270

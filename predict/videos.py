@@ -1,43 +1,47 @@
-"""Gets the features of examples and new videos, as a run or the user wants them."""
+"""The videos that the user names, and their windows."""
 
 import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tats.durable import Location
 from tats.errors import TatsError, require_range
-from tats.extract.settings import settings_of
 from tats.extract.windows import frame_seconds
 from tats.progress import note
 from tats.sources import ClipSource, read_source
 from tats.sources.clips import printable, window_id
-from tats.store import FeatureSet
 
-USUAL_BACKBONES, NAME_READER = ("dinov2-small", "xclip-base"), "xclip-base"
-"""By accuracy for their cost: docs/results.md has both."""
 MOST_WINDOWS = 50_000
 MOST_OVERLAPPING = 32
 
 
-def extraction_options(
-    pair: tuple[FeatureSet, FeatureSet] | None, backbone: str | Sequence[str] | None, tracker: str | None
-) -> dict[str, Any]:
-    """A run needs the very tracks and tokens that it was trained on."""
-    trained = settings_of(*pair) if pair else {}
-    if ":" in trained.get("tracker", "") and tracker is None:
-        # A run may be someone else's, and reading one must not import code that it names.
-        raise TatsError(
-            f"The run was trained with the tracker {trained['tracker']!r}. To run that code, name it with --tracker."
-        )
-    return trained | {name: value for name, value in (("backbone", backbone), ("tracker", tracker)) if value}
-
-
-def clips_of(
-    video: Location, window_seconds: float | None, stride_seconds: float | None, *, progress: bool = False
+def named_clips(
+    videos: Location | Sequence[Location],
+    window_seconds: float | None = None,
+    stride_seconds: float | None = None,
+    *,
+    progress: bool = False,
 ) -> list[tuple[str, ClipSource]]:
-    """(the video as the user named it, a clip) for each window of a video, or of each video in a folder."""
+    """(the video as the user named it, a clip) for each window of each video, or of each video in a folder."""
+    _check_windows(window_seconds, stride_seconds)
+    named = [videos] if isinstance(videos, str | os.PathLike) else videos
+    if not (clips := [one for video in named for one in _clips_of(video, window_seconds, stride_seconds, progress)]):
+        raise TatsError("There are no videos. Name at least one.")
+    return clips
+
+
+def recording_paths(videos: Location | Sequence[Location], *, progress: bool) -> dict[str, str]:
+    """By the name that the user gave, each recording once."""
+    names: dict[str, str] = {}
+    for name, clip in named_clips(videos, progress=progress):
+        names.setdefault(clip.path, name)
+    return {name: path for path, name in names.items()}
+
+
+def _clips_of(
+    video: Location, window_seconds: float | None, stride_seconds: float | None, progress: bool
+) -> list[tuple[str, ClipSource]]:
     path = os.path.abspath(video)
     if not os.path.exists(path):
         raise TatsError(f"{video} does not exist. Check the path.")
@@ -57,7 +61,7 @@ def clips_of(
     ]
 
 
-def check_windows(window_seconds: float | None, stride_seconds: float | None) -> None:
+def _check_windows(window_seconds: float | None, stride_seconds: float | None) -> None:
     if stride_seconds is not None and window_seconds is None:
         raise TatsError("--stride needs --window, the length of each window in seconds.")
     for name, value in (("--window", window_seconds), ("--stride", stride_seconds)):

@@ -1,0 +1,1 @@
+"""A recording of any length, measured four times a second."""

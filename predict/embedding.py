@@ -1,0 +1,73 @@
+"""From clips to the vectors that a recogniser compares."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import torch
+
+from tats.extract.memory import FramesExtractor, arrays_of, as_clip, extract_in_memory
+from tats.extract.stage import Extracted, feature_sets_of
+from tats.hardware import pick_device
+from tats.models.model import FewShotModel
+from tats.models.moving_tokens import mean_unit
+from tats.models.stillness import clip_motion
+from tats.predict.comparing import Comparer, Embedded
+from tats.predict.knowledge import Knowledge
+from tats.predict.setup import Setup
+from tats.sources import ClipSource
+from tats.sources.clips import printable
+from tats.store import Clip
+from tats.train.run import untrained_model
+from tats.train.scoring import clips_at_once, embed_in_memory
+
+
+class Embedder:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self.device = setup, pick_device(setup.device)
+
+    @cached_property
+    def model(self) -> FewShotModel:
+        tokens = next(one for one in feature_sets_of(self._setup.stages) if one.kind == "tokens")
+        encoders, trained = self._setup.pooled_encoders, self._setup.trained
+        model = trained.model(tokens, encoders) if trained else untrained_model(tokens, encoders)
+        return model.to(self.device)
+
+    def comparer(self, known: Knowledge) -> Comparer:
+        assert known.motion is not None
+        support = Embedded(torch.tensor(known.vectors, device=self.device).float(), known.motion)
+        texts = None if known.texts is None else known.texts[: len(known.shown) + len(known.only_named)]
+        return Comparer(self.model, known.examples, support, texts, known.only_named, known.names)
+
+    def of_clips(self, clips: Iterable[Clip]) -> Embedded:
+        remaining, vectors, motions = iter(clips), [], []
+        while some := list(islice(remaining, clips_at_once(self.device))):
+            vectors.append(embed_in_memory(some, self.model, self.device))
+            motions += [clip_motion(clip.flow) for clip in some]
+        return Embedded(torch.cat(vectors), np.array(motions))
+
+    def _of_results(self, results: Sequence[Extracted]) -> Embedded:
+        stages = self._setup.stages
+        if not self._setup.names_alone:
+            return self.of_clips(as_clip(result, stages) for result in results)
+        pooled = ([mean_unit(arrays["vectors"]) for _, arrays in arrays_of(one, stages, "pooled")] for one in results)
+        return Embedded(torch.stack([*map(torch.cat, pooled)]), np.full(len(results), np.inf))
+
+    @cached_property
+    def _frames(self) -> FramesExtractor:
+        return FramesExtractor(self._setup.stages, self._setup.execution)
+
+    def of_frames(self, frames: np.ndarray, fps: float) -> Embedded:
+        return self._of_results([self._frames(frames, fps)])
+
+    def of_files(self, clips: Sequence[ClipSource], *, progress: bool) -> Iterator[tuple[list[str], Embedded | str]]:
+        """Some clips' ids at a time, in any order: with their vectors, or the reason why there are none."""
+        setup = self._setup
+        extracting = extract_in_memory(clips, setup.stages, setup.settings.decoder, setup.execution, progress=progress)
+        with closing(extracting) as results:
+            while some := list(islice(results, clips_at_once(self.device))):
+                yield from (([one.wanted.source.id], printable(one.error)) for one in some if one.error)
+                if sound := [one for one in some if not one.error]:
+                    yield [one.wanted.source.id for one in sound], self._of_results(sound)
