@@ -14,22 +14,24 @@ import click
 from tats.benchmarks.ablation import generated_gain, stream_ablation, training_gain
 from tats.benchmarks.accuracy import accuracy_suite, shown, unrelated_cosines, weight_on_actors
 from tats.benchmarks.episodes import episode_speed, read_speed
+from tats.benchmarks.events import event_accuracy
 from tats.benchmarks.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
 from tats.benchmarks.few_shot_detection import few_shot_detection
 from tats.benchmarks.fidelity import encoder_fidelity
 from tats.benchmarks.index import index_speed
 from tats.benchmarks.mixer import Fitter, as_json
 from tats.benchmarks.official import LiveBackbone
+from tats.benchmarks.open_set import open_set
 from tats.benchmarks.samples import DATA_SETS, write_clips, write_handheld_clips
 from tats.benchmarks.shift_study import shift_study
 from tats.benchmarks.stages import device_cost, host_cost
 from tats.benchmarks.startup import startup_speed
 from tats.benchmarks.suite import JUDGED, ClipSet, generated_sets, objects_store, real_sets
 from tats.benchmarks.tracking import badja_accuracy
+from tats.commands.text.lines import table
 from tats.demo.figures import generate_videos
 from tats.extract import extract
 from tats.hardware import core_count, pick_device
-from tats.reports import table
 from tats.stad.settings import LATE_SHIFTS
 from tats.store import open_store
 
@@ -184,6 +186,22 @@ def training(sets: Mapping[str, ClipSet], _: Path) -> None:
     """The suite after training on JHMDB's training classes."""
     figures = dict(training_gain(sets, scratch_folder() / "run"))
     report(f"At 1 shot: {' / '.join(name for name in JUDGED if name in sets)}", figures)
+
+
+@with_sets
+def none(sets: Mapping[str, ClipSet], _: Path) -> None:
+    """Calibration, and "none of these" with a third of the classes withheld."""
+    rows = {name: shown(open_set(sets[name])) for name in JUDGED if name in sets}
+    report("At 5 shots, in percent: calibration error / right answers kept / unknown actions refused", rows)
+
+
+@main.command()
+@click.argument("marks", type=PATH)
+@click.argument("truth", type=PATH)
+@click.option("--windows", is_flag=True, help="Also label windows with `predict`, which is slow.")
+def events(marks: Path, truth: Path, windows: bool) -> None:
+    """Events in the recordings of TRUTH from the examples in MARKS, whole and live."""
+    report("Time F1 / event F1", dict(event_accuracy(marks, truth, windows=windows)))
 
 
 @main.command()

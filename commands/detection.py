@@ -7,7 +7,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tats import reports
 from tats.commands.options import (
     combined,
     device_option,
@@ -22,6 +21,8 @@ from tats.commands.options import (
     tensorboard_option,
     tracker_dir_option,
 )
+from tats.commands.text import detection as text
+from tats.commands.text.scores import detection_scores
 
 annotation_options = combined(
     store_option,
@@ -35,7 +36,7 @@ annotation_options = combined(
 
 def show_scores(scores: Any, as_json: bool) -> None:
     fields = dataclasses.asdict(scores)
-    show(fields.pop("means") | fields, as_json, reports.detection_scores)
+    show(fields.pop("means") | fields, as_json, detection_scores)
 
 
 @click.group()
@@ -102,7 +103,7 @@ def train(as_json: bool, **options: Any) -> None:
     """
     from tats.stad import train_detector
 
-    show(train_detector(**options, progress=True), as_json, reports.detector_training)
+    show(train_detector(**options, progress=True), as_json, text.detector_training)
 
 
 @stad.command("eval")
@@ -153,7 +154,7 @@ def detect(as_json: bool, **options: Any) -> None:
     from tats.stad import detect
 
     found = detect(**options, progress=True)
-    show(found, as_json, reports.detections)
+    show(found, as_json, text.detections)
     if found.failed:
         sys.exit(1)
 
@@ -175,3 +176,6 @@ def score(as_json: bool, **options: Any) -> None:
     from tats.stad import score
 
     show_scores(score(**options), as_json)
+
+
+COMMANDS = (stad,)

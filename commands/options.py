@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tats import reports
+from tats.commands.text.stores import extraction
 from tats.progress import plain_lines
 
 Command = Callable[..., None]
@@ -45,7 +45,7 @@ def parse_axes(context: click.Context, parameter: click.Parameter, texts: tuple[
 
 
 def finish_extraction(report: Any, strict: bool, as_json: bool) -> None:
-    show(report, as_json, reports.extraction)
+    show(report, as_json, extraction)
     if report.failed and (strict or not report.videos):
         sys.exit(1)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from tats.commands import recognition_text as text
 from tats.commands.options import (
     combined,
     device_option,
@@ -16,6 +15,7 @@ from tats.commands.options import (
     tracker_dir_option,
     trained_run_option,
 )
+from tats.commands.text import recognition as text
 from tats.progress import note, plain
 
 examples_options = combined(

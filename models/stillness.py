@@ -1,10 +1,18 @@
-"""How much moves, and whether that is too little to be what some examples show. Imports no torch."""
+"""Whether a clip is too still, or too empty, to show what some examples do. Imports no torch.
+
+Shapes: S examples, P patches, D channels.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+
+from tats.store import Clip
 
 STILL_MOTION = 3.0
 """Of the weights of three steps together. The stillest clips of real actions have twice that."""
 _NOISE_WEIGHT = 0.002
+_LIKE_ACTOR, _ACTOR_PATCHES = 0.45, 4
 
 
 def flow_weights(flow: np.ndarray) -> np.ndarray:
@@ -12,10 +20,43 @@ def flow_weights(flow: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt((flow[..., 4] - _NOISE_WEIGHT).clip(0)))
 
 
-def clip_motion(flow: np.ndarray) -> float:
-    return 3 * float(flow_weights(flow).sum(axis=1).mean())
-
-
 def least_motion(of_examples: np.ndarray) -> float:
     """Below this, a clip or a moment is still and the examples are not. Small actors have little motion at best."""
-    return float(min(STILL_MOTION, 0.3 * of_examples.min())) if of_examples.min() > STILL_MOTION / 10 else 0.0
+    if (least := float(of_examples.min())) < STILL_MOTION / 10:
+        return 0.0
+    return min(0.3 * least, max(STILL_MOTION, 0.15 * least), 3 * STILL_MOTION)
+
+
+@dataclass(frozen=True)
+class Stir:
+    """What moves in one clip."""
+
+    summary: np.ndarray
+    """float32 [2 + D]: its mean motion, what three quarters of it stay below, and the look of what moves.
+
+    The second is for examples: a long mark of rest has a twitch or two.
+    """
+    resting: np.ndarray | None = None
+    """[P, D] unit tokens less their mean, if it is still."""
+
+    @classmethod
+    def of(cls, clip: Clip) -> "Stir":
+        weights, frames = flow_weights(clip.flow), np.arange(len(clip.flow)) // clip.stride
+        cells, steps = clip.patch_cells(clip.flow[..., :2] * clip.size), 3 * weights.sum(axis=1)
+        tokens = clip.tokens.reshape(len(clip.tokens), -1, clip.codes.shape[-1])
+        on_patches = np.zeros(tokens.shape[:2], np.float32)
+        np.add.at(on_patches, (frames[:, None], cells), weights)
+        look = np.tensordot(on_patches - on_patches.mean(axis=1, keepdims=True), tokens, 2) / len(steps)
+        summary = np.concatenate([[steps.mean(), np.percentile(steps, 75)], look], dtype=np.float32)
+        middle = tokens[len(tokens) // 2] - tokens[len(tokens) // 2].mean(axis=0)
+        resting = middle / (np.linalg.norm(middle, axis=1, keepdims=True) + 1e-6)
+        return cls(summary, resting if steps.mean() < STILL_MOTION else None)
+
+    def shows_nothing(self, examples: np.ndarray) -> bool:
+        """By the examples' summaries [S, 2 + D]. Beside still ones, a still clip must hold their kind of actor."""
+        if self.summary[0] < least_motion(examples[:, :2]):
+            return True
+        if self.resting is None or examples[:, 0].max() < 5 * STILL_MOTION:
+            return False
+        actor = examples[:, 2:].mean(axis=0)
+        return bool(np.sort(self.resting @ actor)[-_ACTOR_PATCHES:].mean() < _LIKE_ACTOR * np.linalg.norm(actor))

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from tats.models.model import FewShotModel
-from tats.models.stillness import least_motion
-from tats.predict.calibration import fitted_scale, log_softmax
+from tats.models.stillness import Stir
+from tats.predict.calibration import log_softmax
 from tats.predict.examples import Example
 from tats.predict.prediction import Prediction, ranked
 from tats.train.scoring import all_similarities
@@ -29,7 +29,11 @@ _UNRELATED_SHARE = 0.45
 @dataclass(frozen=True)
 class Embedded:
     vectors: torch.Tensor  # [Q, the model's width]
-    motion: np.ndarray  # [Q]
+    stirs: Sequence[Stir]
+
+    @property
+    def motion(self) -> np.ndarray:
+        return np.stack([stir.summary for stir in self.stirs])
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Comparer:
         self._model, self.examples, self._support, self._only_named = model, examples, embedded.vectors, only_named
         self.classes = sorted({example.label for example in examples})
         self.labels = np.searchsorted(self.classes, [example.label for example in examples])
-        self._least_motion, self._names = least_motion(embedded.motion), names
+        self._motion, self._names = embedded.motion, names
         self._texts = None if texts is None else torch.tensor(texts, device=self._support.device)
         self._among = all_similarities(model, self._support, self._support)
 
@@ -113,11 +117,6 @@ class Comparer:
         return np.asarray(np.isfinite(self.held_out.logits[np.arange(len(self.labels)), self.labels]))
 
     @cached_property
-    def scale(self) -> float:
-        tested = self.testable
-        return fitted_scale(self.held_out.logits[tested], self.labels[tested], np.ones(tested.sum()), 1)
-
-    @cached_property
     def threshold(self) -> float:
         """The match that most examples reach in their class when they are held out.
 
@@ -140,8 +139,8 @@ class Comparer:
         """The classes that are only named get what the text alone gives them, and the examples divide the rest."""
         across = all_similarities(self._model, query.vectors, self._support)
         judged = self._judged(query.vectors, across, np.arange(len(self.labels)))
-        still = query.motion < self._least_motion
-        scores = np.exp(log_softmax(self.scale * judged.logits * ~still[:, None]))
+        still = np.array([stir.shows_nothing(self._motion) for stir in query.stirs])
+        scores = np.exp(log_softmax(judged.logits * ~still[:, None]))
         match, none = np.where(still, np.minimum(judged.match, 0), judged.match), None
         if allow_none or threshold is not None or len(self.classes) + len(self._only_named) == 1:
             threshold = self.threshold if threshold is None else threshold

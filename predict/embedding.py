@@ -13,7 +13,7 @@ from tats.extract.stage import Extracted, feature_sets_of
 from tats.hardware import pick_device
 from tats.models.model import FewShotModel
 from tats.models.moving_tokens import mean_unit
-from tats.models.stillness import clip_motion
+from tats.models.stillness import Stir
 from tats.predict.comparing import Comparer, Embedded
 from tats.predict.knowledge import Knowledge
 from tats.predict.setup import Setup
@@ -37,23 +37,23 @@ class Embedder:
 
     def comparer(self, known: Knowledge) -> Comparer:
         assert known.motion is not None
-        support = Embedded(torch.tensor(known.vectors, device=self.device).float(), known.motion)
+        support = Embedded(torch.tensor(known.vectors, device=self.device).float(), [*map(Stir, known.motion)])
         texts = None if known.texts is None else known.texts[: len(known.shown) + len(known.only_named)]
         return Comparer(self.model, known.examples, support, texts, known.only_named, known.names)
 
     def of_clips(self, clips: Iterable[Clip]) -> Embedded:
-        remaining, vectors, motions = iter(clips), [], []
+        remaining, vectors, stirs = iter(clips), [], list[Stir]()
         while some := list(islice(remaining, clips_at_once(self.device))):
             vectors.append(embed_in_memory(some, self.model, self.device))
-            motions += [clip_motion(clip.flow) for clip in some]
-        return Embedded(torch.cat(vectors), np.array(motions))
+            stirs += map(Stir.of, some)
+        return Embedded(torch.cat(vectors), stirs)
 
     def _of_results(self, results: Sequence[Extracted]) -> Embedded:
         stages = self._setup.stages
         if not self._setup.names_alone:
             return self.of_clips(as_clip(result, stages) for result in results)
         pooled = ([mean_unit(arrays["vectors"]) for _, arrays in arrays_of(one, stages, "pooled")] for one in results)
-        return Embedded(torch.stack([*map(torch.cat, pooled)]), np.full(len(results), np.inf))
+        return Embedded(torch.stack([*map(torch.cat, pooled)]), [])
 
     @cached_property
     def _frames(self) -> FramesExtractor:

@@ -39,7 +39,7 @@ class Knowledge:
     names: bool = True
     """Whether the examples' class names count as text."""
     vectors: np.ndarray | None = None  # float16 [S, the model's width]
-    motion: np.ndarray | None = None  # [S]
+    motion: np.ndarray | None = None  # [S, any], the summary of each one's Stir
     texts: np.ndarray | None = None
     """[W + 1, pooled channels]: the classes with examples, those that are only named, and doing nothing."""
     excerpts: Sequence[Excerpt] = ()
@@ -118,7 +118,8 @@ def _knowledge(record: dict[str, Any], arrays: dict[str, np.ndarray], settings: 
     ]
     trained = Trained(record["trained"], folders["weights"]) if record["trained"] else None
     setup = Setup(settings, device, trained, not record["examples"], [FeatureSet(**one) for one in record["features"]])
-    plain = {name: record[name] for name in ("only_named", "names", "no_events")} | folders[""]
+    plain: dict[str, Any] = {name: record[name] for name in ("only_named", "names", "no_events")}
+    plain |= folders[""]
     return Knowledge(setup, [Example(**one) for one in record["examples"]], excerpts=excerpts, **plain)
 
 

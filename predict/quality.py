@@ -68,7 +68,7 @@ def judge(comparer: "Comparer") -> Quality:
     }
     doubtful = []
     for place in np.flatnonzero(tested).tolist():
-        score = float(np.exp(log_softmax(comparer.scale * held.logits[place]).max()))
+        score = float(np.exp(log_softmax(held.logits[place]).max()))
         if guesses[place] != labels[place] and score >= _SURE:
             doubtful.append(Doubt(examples[place].name, names[labels[place]], names[guesses[place]], round(score, 2)))
         elif held.match[place] < min(0.1, comparer.threshold):

@@ -3,10 +3,10 @@
 import os
 import queue
 import threading
-import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from tats.durable import Location
@@ -93,7 +93,7 @@ class _Feed:
                 why = f"has stopped ({problem})" if problem else "has ended"
                 note(f"{self.name} {why}. Waiting up to {self._wait_seconds:g} s for it.", show=self._progress)
                 ended_well = problem is None
-            if time.monotonic() - self._last_frame > self._wait_seconds:
+            if monotonic() - self._last_frame > self._wait_seconds:
                 if ended_well:
                     return
                 raise VideoError(f"it did not return within {self._wait_seconds:g} s (see --wait)")
@@ -104,7 +104,7 @@ class _Feed:
         for frame, seconds in frames:
             if self.stopping.is_set():
                 return
-            self._last_frame = time.monotonic()
+            self._last_frame = monotonic()
             if zero is None and self._origin is not None:
                 self._restart(max(self._end_seconds, self._last_frame - self._origin))
                 note(f"{self.name} is back, at {self._start_seconds:.1f} s.", show=self._progress)
@@ -176,9 +176,9 @@ def _told(feed: _Feed, stream: Stream, progress: bool) -> Iterator[Event]:
                 continue
             if isinstance(item, _Moment):
                 dropped, quiet = dropped + item.dropped, False
-                if item.dropped and time.monotonic() - said_at > 10:
+                if item.dropped and monotonic() - said_at > 10:
                     note(f"Falling behind: dropped {dropped / MOMENTS_A_SECOND:g} s of frames so far.", show=progress)
-                    said_at = time.monotonic()
+                    said_at = monotonic()
                 yield from stream.take(item.steps, item.dropped)
                 continue
             yield from stream.interrupt(item.end_seconds, item.again_seconds)

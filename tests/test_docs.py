@@ -11,6 +11,7 @@ import pytest
 from clips import REPOSITORY, write_classes
 from detectors import find_squares, write_scene
 from tats import cli
+from tats.commands.text.demo import demo
 from tats.demo import figures, run_demo
 
 ENCODERS_HERE = {}
@@ -79,5 +80,5 @@ def test_the_demo_beats_chance_and_suggests_commands_that_exist(tmp_path, backbo
     untrained, trained = result.scores.values()
     assert list(untrained.per_class) == list(trained.per_class) and min(untrained.accuracy, trained.accuracy) > 50
     assert len(list(tmp_path.glob("videos/*"))) == len(figures.ACTIONS)
-    for line in re.findall(r"^  tats (.*)", cli.reports.demo(result), re.MULTILINE):
+    for line in re.findall(r"^  tats (.*)", demo(result), re.MULTILINE):
         assert cli.commands.main(shlex.split(line), standalone_mode=False) is None

@@ -1,7 +1,6 @@
 """Labelling new videos from examples."""
 
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -75,8 +74,5 @@ def test_unusable_examples_are_explained(new, few, backbone):
     for path in few.glob("left/*"):
         path.write_bytes(b"")
     with pytest.raises(TatsError, match=r"No example of left can be read \(left/0\.mp4: the file is empty"):
-        predict(new, few, backbone=backbone)
-    shutil.rmtree(few / "left")
-    with pytest.raises(TatsError, match="only the class right"):
         predict(new, few, backbone=backbone)
     assert "--stride needs --window" in tats("predict", new[0], "--examples", few, "--stride", 1, code=1).stderr

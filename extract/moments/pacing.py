@@ -45,8 +45,9 @@ class Pacer:
         return self._last[1] + self._period if self._last else 0
 
     def push(self, frame: Frame, seconds: float) -> Iterator[Steps]:
-        while self._steps / _STEPS_A_SECOND <= seconds + _NEAR_SECONDS:
-            held = self._last if self._steps / _STEPS_A_SECOND < seconds - _NEAR_SECONDS else None
+        near = min(_NEAR_SECONDS, 0.501 * self._period)
+        while self._steps / _STEPS_A_SECOND <= seconds + near:
+            held = self._last if self._steps / _STEPS_A_SECOND < seconds - near else None
             yield from self._take(*held or (frame, seconds))
         if self._last and seconds > self._last[1]:
             self._period = seconds - self._last[1]

@@ -18,7 +18,7 @@ from tats.predict.timeline.samples import Samples
 
 _WEIGHTS = {"sweep": 1, "gait": 1, "swell": 1, "route": 0.5, "effort": 0.3, "outline": 0.15}
 _AROUND, _WIDELY = Window(-2, 2, 1), Window(-12, 12, 1)
-_MOST_REFERENCES, _MARGIN = 400, 1.2
+_MOST_REFERENCES, _MARGIN = 400, 1.3
 _LEAST_LIMIT, _USUAL_LIMIT = 0.2, 0.6
 _STARTED = 5 * STILL_MOTION
 _RULED_OUT = 2.0

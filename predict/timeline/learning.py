@@ -26,7 +26,7 @@ class Linear:
     weights: np.ndarray  # float32 [D, V * C * PHASES]
     bias: np.ndarray  # [C * PHASES]
     held_out: np.ndarray
-    """[N, C, PHASES], each sample's scores from a fit without its fold."""
+    """[N, C, PHASES], each sample's scores from a fit without its trial."""
 
 
 def fit_linear(excerpts: Sequence[Excerpt], samples: Samples, count: int) -> Linear:
@@ -46,11 +46,16 @@ def fit_linear(excerpts: Sequence[Excerpt], samples: Samples, count: int) -> Lin
     values *= scales
     flat, targets = values.reshape(len(values), -1), _targets(samples, count)
 
-    # The constant in the kernel stands for a bias.
-    inverse = np.linalg.inv(flat @ flat.T + np.diag(_RIDGE / samples.balanced()) + 1)
-    solution, held_out = inverse @ targets, targets.copy()
-    for own in samples.folds():
-        held_out[own] -= np.linalg.solve(inverse[np.ix_(own, own)], solution[own])
+    gram, held_out = flat @ flat.T + 1, np.zeros_like(targets)  # The constant stands for a bias.
+
+    def solved(some: np.ndarray) -> np.ndarray:
+        """Balanced anew, or a class would weigh least just where its own recording is held out."""
+        kernel = gram[np.ix_(some, some)] + np.diag(_RIDGE / samples[some].balanced())
+        return np.asarray(np.linalg.solve(kernel, targets[some]))
+
+    for own in (samples.trial == trial for trial in np.unique(samples.trial[samples.testable()])):
+        held_out[own] = gram[np.ix_(own, ~own)] @ solved(~own)
+    solution = solved(np.ones(len(gram), bool))
     weights = (flat.T @ solution).reshape(*scales.shape, -1) * scales[..., None]
     bias = solution.sum(axis=0) - np.tensordot(centre, weights, 2)
     return Linear(

@@ -5,6 +5,7 @@ Shapes: N samples.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tats.extract.moments.pacing import MOMENTS_A_SECOND
 from tats.predict.timeline.excerpts import Excerpt
 from tats.predict.timeline.moments import count
 
-_MOST_SAMPLES, _LEAST_A_CLASS = 1000, 20
+_MOST_SAMPLES, _LEAST_A_CLASS, _TRIALS = 1000, 20, 4
 _UNMARKED_PIECE_MOMENTS, _BLURRED_MOMENTS = 24, 2
 
 
@@ -51,17 +52,24 @@ class Samples:
         """Each excerpt's moments, in the order of the samples."""
         return [(place, self.moment[self.excerpt == place]) for place in np.unique(self.excerpt).tolist()]
 
-    def _folds_of_each_class(self) -> np.ndarray:
-        return np.bincount(np.unique(np.column_stack([self.label, self.fold]), axis=0)[:, 0])
-
     def repeats(self) -> np.ndarray:
         """For each class that is marked, in how many folds beyond its first."""
-        counts = self[self.marked]._folds_of_each_class()
+        counts = _places_of_each(self.label[self.marked], self.fold[self.marked])
         return np.asarray(counts[counts > 0] - 1)
 
+    @cached_property
+    def trial(self) -> np.ndarray:
+        """The folds dealt into a few groups, so that a class's are spread over them."""
+        _, firsts, numbers = np.unique(self.fold, return_index=True, return_inverse=True)
+        return np.asarray(np.argsort(np.argsort(self.label[firsts], kind="stable"))[numbers] % _TRIALS)
+
     def testable(self) -> np.ndarray:
-        """Those whose class can be learnt without their fold."""
-        return np.asarray(self._folds_of_each_class()[self.label] > 1)
+        """Those whose class can be learnt without their trial."""
+        return np.asarray(_places_of_each(self.label, self.trial)[self.label] > 1)
+
+
+def _places_of_each(labels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return np.bincount(np.unique(np.column_stack([labels, places]), axis=0)[:, 0])
 
 
 def samples_of(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Samples:

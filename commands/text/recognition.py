@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tats.commands.text.lines import command, table, written
 from tats.errors import some
 from tats.progress import plain, size_text
-from tats.reports import command, table, written
 
 if TYPE_CHECKING:
     from tats.predict import Event, Events, Prediction
