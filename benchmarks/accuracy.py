@@ -15,7 +15,7 @@ from tats.models.mixer import shipped
 from tats.models.motion import MovingTats, describe_motion
 from tats.models.names import readers
 from tats.models.selection import select_points, steady_rng
-from tats.stad.truth import read_truth
+from tats.stad.annotations.truth import read_truth
 from tats.store import Store
 from tats.train.episodes import make_pool
 from tats.train.loader import prepared_batch

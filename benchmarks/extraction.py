@@ -13,7 +13,7 @@ from tats.extract.pixels import normalised
 from tats.extract.video.opening import open_video
 from tats.hardware import core_count
 from tats.sources import ClipSource, read_source
-from tats.stad.cache import DETECTORS, detector_size, find_detector
+from tats.stad.detr.stage import DETECTORS, detector_size, find_detector
 from tats.store import open_queries, summarise_store
 
 _SAMPLE_CLIPS = 24

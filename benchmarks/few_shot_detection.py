@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from tats.sources.table import read_table
-from tats.stad.annotated import Annotated
-from tats.stad.few_shot import FewShotDetector
-from tats.stad.scoring import score_tubes
-from tats.stad.trimming import FOR_SCORING, trimmed_tubes
-from tats.stad.truth import read_truth
+from tats.stad.annotations.annotated import Annotated
+from tats.stad.annotations.truth import read_truth
+from tats.stad.detectors.few_shot import FewShotDetector
+from tats.stad.metrics.scoring import score_tubes
+from tats.stad.tubes.trimming import FOR_SCORING, trimmed_tubes
 from tats.store import Store, layout, open_queries
 
 _DRAWS = 20

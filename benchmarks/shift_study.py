@@ -7,14 +7,14 @@ import torch
 
 from tats.benchmarks.few_shot_detection import spread
 from tats.hardware import pick_device
-from tats.stad.annotated import Annotated
+from tats.stad.annotations.annotated import Annotated
+from tats.stad.annotations.truth import read_truth
+from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
+from tats.stad.detectors.paper_training import remembered_examples, train_paper
 from tats.stad.fitting import Schedule
-from tats.stad.paper import PaperDetector, pretrained_decoder
-from tats.stad.paper_training import remembered_examples, train_paper
-from tats.stad.scoring import score_tubes
+from tats.stad.metrics.scoring import score_tubes
 from tats.stad.settings import choose_recipe
-from tats.stad.truth import read_truth
-from tats.stad.tubes import Tube
+from tats.stad.tubes.tube import Tube
 from tats.store import open_queries
 
 

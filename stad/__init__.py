@@ -6,7 +6,7 @@ Names load on first use, so that scoring and extraction's planning start without
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tats.stad.scoring import Scores, score
+from tats.stad.metrics.scoring import Scores, score
 
 if TYPE_CHECKING:
     from tats.stad.detection import detect

@@ -24,16 +24,16 @@ from tats.predict.setup import USUAL_BACKBONES, extraction_options
 from tats.predict.videos import named_clips
 from tats.sources import Source, read_source
 from tats.sources.clips import printable
-from tats.stad.box_table import tubes_as_csv
-from tats.stad.cache import QueryStage
-from tats.stad.default import DefaultDetector
+from tats.stad.annotations.box_table import tubes_as_csv
+from tats.stad.detectors.default import DefaultDetector
+from tats.stad.detectors.few_shot import FewShotDetector, steadied
+from tats.stad.detectors.finding import Finder, joined_windows, scored_window
+from tats.stad.detr.stage import QueryStage
 from tats.stad.extraction import query_stage
-from tats.stad.few_shot import FewShotDetector, steadied
-from tats.stad.finding import Finder, joined_windows, scored_window
-from tats.stad.rendering import render_tubes
 from tats.stad.run import Detector, DetectorSettings, load_detector, read_detector_settings
-from tats.stad.trimming import Trim
-from tats.stad.tubes import Tube
+from tats.stad.tubes.rendering import render_tubes
+from tats.stad.tubes.trimming import Trim
+from tats.stad.tubes.tube import Tube
 from tats.store import Queries, QueryStore, Store, layout
 from tats.store.queries import encoder_output
 from tats.train.run import require_held

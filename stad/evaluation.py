@@ -12,14 +12,14 @@ from tats.hardware import pick_device
 from tats.names import Names
 from tats.outputs import claim_output
 from tats.progress import progress_bar
-from tats.stad.annotated import Annotated
-from tats.stad.box_table import tubes_as_csv
-from tats.stad.finding import detect_cached
+from tats.stad.annotations.annotated import Annotated
+from tats.stad.annotations.box_table import tubes_as_csv
+from tats.stad.annotations.truth import Split, find_truth, read_truth
+from tats.stad.detectors.finding import detect_cached
+from tats.stad.metrics.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.run import load_detector, open_caches, read_detector_settings, with_tokens
-from tats.stad.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.training import CONTENT_DIGITS, default_run
-from tats.stad.truth import Split, find_truth, read_truth
-from tats.stad.tubes import Tube
+from tats.stad.tubes.tube import Tube
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tats.extract.job import Report, run_job
 from tats.extract.settings import settings_of, split_options
 from tats.extract.trackers.stage import BUILT_IN
 from tats.sources import Source
-from tats.stad.cache import QuerySettings, QueryStage, find_detector
+from tats.stad.detr.stage import QuerySettings, QueryStage, find_detector
 from tats.store import layout
 from tats.store.files import Files
 

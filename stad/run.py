@@ -12,12 +12,12 @@ from tats.checkpoints.folder import below
 from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.models.model import TokenShape
-from tats.stad.default import DefaultDetector
-from tats.stad.detr import Decoder
-from tats.stad.paper import PaperDetector
+from tats.stad.detectors.default import DefaultDetector
+from tats.stad.detectors.paper import PaperDetector
+from tats.stad.detectors.tube_streams import IN_TUBE
+from tats.stad.detectors.upgrade import upgraded
+from tats.stad.detr.network import Decoder
 from tats.stad.settings import DetectorRecipe
-from tats.stad.tube_streams import IN_TUBE
-from tats.stad.upgrade import upgraded
 from tats.store import FeatureSet, QueryStore, Store, layout
 from tats.train.run import MODEL, load_tensors, read_record, require_held
 

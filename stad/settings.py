@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tats.errors import TatsError, require_choice, require_range
-from tats.stad.cache import EARLY_SHIFTS, SHIFT_FRACTIONS
+from tats.stad.detr.stage import EARLY_SHIFTS, SHIFT_FRACTIONS
 from tats.train.settings import RECIPES
 
 LATE_SHIFTS = ("none", "unmatched", "matched", "decoder", "decoder+matched")

@@ -14,15 +14,15 @@ from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
 from tats.models.model import TokenShape
 from tats.progress import note
-from tats.stad.annotated import Annotated
-from tats.stad.default import DefaultDetector
+from tats.stad.annotations.annotated import Annotated
+from tats.stad.annotations.truth import find_truth, read_truth
+from tats.stad.detectors.default import DefaultDetector
+from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
+from tats.stad.detectors.paper_training import train_paper
+from tats.stad.detectors.tube_streams import IN_TUBE
 from tats.stad.fitting import Schedule
-from tats.stad.paper import PaperDetector, pretrained_decoder
-from tats.stad.paper_training import train_paper
 from tats.stad.run import Detector, DetectorSettings, read_detector_settings, with_tokens
 from tats.stad.settings import choose_recipe
-from tats.stad.truth import find_truth, read_truth
-from tats.stad.tube_streams import IN_TUBE
 from tats.store import QueryStore, Store, layout
 from tats.train.metrics_log import require_tensorboard
 from tats.train.run import MODEL, SETTINGS, STATE, claimed_folder, load_tensors, save_tensors

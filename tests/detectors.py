@@ -10,9 +10,9 @@ from safetensors.torch import save_file
 from clips import MOVES, texture, write
 from tats.extract.colour import exact_rgb
 from tats.extract.stage import StageModel
-from tats.stad.cache import QueryStage
-from tats.stad.shift import match_queries
-from tats.stad.tubes import to_fractions
+from tats.stad.detr.shift import match_queries
+from tats.stad.detr.stage import QueryStage
+from tats.stad.tubes.tube import to_fractions
 from tats.store.segment import Entry
 
 SIDE, SQUARE, QUERIES, CHANNELS = 128, 28, 6, 32

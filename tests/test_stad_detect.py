@@ -14,10 +14,10 @@ from clips import REPOSITORY, tats, tats_json, write
 from detectors import find_squares, scene, write_scene
 from tats.errors import TatsError
 from tats.stad import detect, evaluate_detector, extract_queries, score, train_detector
-from tats.stad.box_table import BoxTable
+from tats.stad.annotations.box_table import BoxTable
 from tats.stad.evaluation import examine_detector
 from tats.stad.settings import LATE_SHIFTS
-from tats.stad.tubes import box_iou
+from tats.stad.tubes.tube import box_iou
 from tats.train.run import load_tensors
 from tats.viewer import report_detector
 

@@ -13,9 +13,9 @@ from tats.demo.figures import draw_clip
 from tats.errors import DamagedStore, TatsError
 from tats.extract import extract
 from tats.stad import extract_queries
-from tats.stad.cache import EARLY_SHIFTS, find_detector
-from tats.stad.paper import pretrained_decoder
-from tats.stad.shift import match_queries
+from tats.stad.detectors.paper import pretrained_decoder
+from tats.stad.detr.shift import match_queries
+from tats.stad.detr.stage import EARLY_SHIFTS, find_detector
 from tats.store import open_queries, open_store, summarise_store, verify_store
 
 

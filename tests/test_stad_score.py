@@ -10,10 +10,10 @@ import pytest
 from clips import SHARED, needs_shared, tats, tats_json
 from tats.errors import TatsError
 from tats.stad import score
-from tats.stad.pickles import load_pickle
-from tats.stad.scoring import score_tubes
-from tats.stad.truth import read_truth
-from tats.stad.tubes import Tube, box_iou, tube_iou
+from tats.stad.annotations.pickles import load_pickle
+from tats.stad.annotations.truth import read_truth
+from tats.stad.metrics.scoring import score_tubes
+from tats.stad.tubes.tube import Tube, box_iou, tube_iou
 
 TRUTH = "video,frame,label,x1,y1,x2,y2\n0902,1,a,0,0,9,9\n"
 HEADER = "video,frame,label,tube,score,x1,y1,x2,y2\n"

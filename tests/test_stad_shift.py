@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from tats.errors import TatsError
-from tats.stad.linking import Step, link
-from tats.stad.set_loss import assign, box_loss, overlaps, set_loss
-from tats.stad.shift import match_queries, shift, tiles, untiled
-from tats.stad.trimming import Scored, Trim, trimmed_tubes
+from tats.stad.detr.set_loss import assign, box_loss, overlaps, set_loss
+from tats.stad.detr.shift import match_queries, shift, tiles, untiled
+from tats.stad.tubes.linking import Step, link
+from tats.stad.tubes.trimming import Scored, Trim, trimmed_tubes
 
 
 def randn(seed, *shape):

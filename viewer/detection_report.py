@@ -11,7 +11,7 @@ import numpy as np
 from tats.durable import Location
 from tats.pictures.drawing import PALETTE, with_boxes
 from tats.pictures.footage import scaled, video_frames
-from tats.stad.tubes import Tube, tube_iou, tubes_by_video
+from tats.stad.tubes.tube import Tube, tube_iou, tubes_by_video
 from tats.viewer import report
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from statistics import median_low
 
 import numpy as np
 
-from tats.stad.tubes import Tube
+from tats.stad.tubes.tube import Tube
 
 
 class KeyFrames:

@@ -9,7 +9,7 @@ import numpy as np
 from tats.extract.video.opening import open_video
 from tats.pictures.drawing import class_colour, with_boxes
 from tats.pictures.files import encode_video, mean_rate
-from tats.stad.tubes import Tube
+from tats.stad.tubes.tube import Tube
 
 
 def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:

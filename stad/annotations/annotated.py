@@ -7,8 +7,8 @@ import numpy as np
 
 from tats.errors import TatsError, some
 from tats.names import Names
-from tats.stad.truth import Truth
-from tats.stad.tubes import Tube, to_fractions, to_pixels, video_name
+from tats.stad.annotations.truth import Truth
+from tats.stad.tubes.tube import Tube, to_fractions, to_pixels, video_name
 from tats.store import Queries, QueryStore
 
 

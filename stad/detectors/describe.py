@@ -18,8 +18,8 @@ from tats.models.histograms import bins, direction_bins, histogram, length, log_
 from tats.models.model import TokenShape
 from tats.models.motion import MovingTats
 from tats.models.streams import Evidence
-from tats.stad.inside import InTube, box_places, patch_shares
-from tats.stad.tube_streams import IN_TUBE
+from tats.stad.detectors.tube_streams import IN_TUBE
+from tats.stad.tubes.inside import InTube, box_places, patch_shares
 
 _AXES, _GESTURE_FEATURES, _GESTURE_STEPS = 64, 512, 6
 

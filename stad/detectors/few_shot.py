@@ -8,10 +8,10 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 
 from tats.models.motion import MovingTats
-from tats.stad.actors import Actor, find_actors
-from tats.stad.inside import InTube, prominence, tubes_of
-from tats.stad.trimming import Scored
-from tats.stad.tubes import interpolated, to_pixels
+from tats.stad.tubes.actors import Actor, find_actors
+from tats.stad.tubes.inside import InTube, prominence, tubes_of
+from tats.stad.tubes.trimming import Scored
+from tats.stad.tubes.tube import interpolated, to_pixels
 from tats.store import Clip, FeatureSet, Queries
 from tats.train.run import untrained_model
 from tats.train.scoring import all_similarities

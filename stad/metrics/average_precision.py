@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tats.stad.tubes import Tube, box_iou, tube_iou, tubes_by_video
+from tats.stad.tubes.tube import Tube, box_iou, tube_iou, tubes_by_video
 
 LEAST_THRESHOLD = 0.2
 

@@ -10,9 +10,9 @@ import numpy as np
 from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range
 from tats.sources.clips import SPLITS
-from tats.stad.box_table import BoxTable
-from tats.stad.pickles import load_pickle
-from tats.stad.tubes import Tube, tubes_by_video, video_name
+from tats.stad.annotations.box_table import BoxTable
+from tats.stad.annotations.pickles import load_pickle
+from tats.stad.tubes.tube import Tube, tubes_by_video, video_name
 
 _USUAL_NAMES = ("JHMDB-GT.pkl", "UCF101v2-GT.pkl", "pyannot.pkl", "boxes.csv", "boxes.xlsx")
 _UCF_SIZE = (320, 240)

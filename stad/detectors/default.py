@@ -13,15 +13,15 @@ from tats.errors import TatsError
 from tats.models.model import TokenShape
 from tats.progress import progress_bar
 from tats.sources.origins import source_video
-from tats.stad.actors import Actor, box_overlap, find_actors
-from tats.stad.annotated import Annotated, Targets
-from tats.stad.classifier import MOMENTS, Classifier, Lessons
-from tats.stad.describe import Describer
+from tats.stad.annotations.annotated import Annotated, Targets
+from tats.stad.detectors.classifier import MOMENTS, Classifier, Lessons
+from tats.stad.detectors.describe import Describer
+from tats.stad.detectors.refiner import Refiner, actor_rows
 from tats.stad.fitting import Schedule
-from tats.stad.inside import InTube, prominence, tubes_of
-from tats.stad.refiner import Refiner, actor_rows
-from tats.stad.trimming import Scored
-from tats.stad.tubes import interpolated, to_pixels
+from tats.stad.tubes.actors import Actor, box_overlap, find_actors
+from tats.stad.tubes.inside import InTube, prominence, tubes_of
+from tats.stad.tubes.trimming import Scored
+from tats.stad.tubes.tube import interpolated, to_pixels
 from tats.store import Queries, Store
 
 MOST_WINDOWS = 5000

@@ -8,11 +8,11 @@ from statistics import fmean
 from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
 from tats.names import Names
-from tats.stad.average_precision import ClassRankings
-from tats.stad.box_table import BoxTable
-from tats.stad.key_frames import find_key_frames
-from tats.stad.truth import Split, Truth, read_truth
-from tats.stad.tubes import Tube, video_name
+from tats.stad.annotations.box_table import BoxTable
+from tats.stad.annotations.truth import Split, Truth, read_truth
+from tats.stad.metrics.average_precision import ClassRankings
+from tats.stad.metrics.key_frames import find_key_frames
+from tats.stad.tubes.tube import Tube, video_name
 
 _STRICT_THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 

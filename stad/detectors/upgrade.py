@@ -6,7 +6,7 @@ from tats.models.actor import ActorModel
 from tats.models.model import TokenShape
 from tats.models.moving_tokens import blank_tats
 from tats.models.streams import Evidence
-from tats.stad.tube_streams import IN_TUBE
+from tats.stad.detectors.tube_streams import IN_TUBE
 
 _FORMAT_1 = (
     *("scene_course", "actor_course", "track_course", "directions", "rising_course", "turns", "jolts", "limbs"),

@@ -102,6 +102,6 @@ class QueryStage(Stage):
         return int((frame_count // self.settings.every + 1) * vectors * (config["d_model"] + 16))
 
     def load(self, device: torch.device, stall_seconds: float) -> StageModel:
-        from tats.stad.query_model import QueryModel
+        from tats.stad.detr.model import QueryModel
 
         return QueryModel(self, device)

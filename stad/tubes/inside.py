@@ -13,8 +13,8 @@ from tats.models.camera import ClipMotion, analyse_motion
 from tats.models.motion import MovingTats
 from tats.models.moving_tokens import gather_moving
 from tats.models.selection import USUAL_POINTS, select_points
-from tats.stad.actors import Actor
-from tats.stad.tubes import interpolated
+from tats.stad.tubes.actors import Actor
+from tats.stad.tubes.tube import interpolated
 from tats.store import Clip, Queries
 
 _REACH = 1.3

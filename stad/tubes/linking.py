@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.stad.tubes import box_iou
+from tats.stad.tubes.tube import box_iou
 
 
 @dataclass(frozen=True)

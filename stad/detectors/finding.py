@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tats.stad.actors import find_actors
-from tats.stad.few_shot import FewShotDetector
-from tats.stad.inside import tubes_of
-from tats.stad.paper import PaperDetector
+from tats.stad.detectors.few_shot import FewShotDetector
+from tats.stad.detectors.paper import PaperDetector
 from tats.stad.run import Detector
-from tats.stad.trimming import FOR_SCORING, Trim, trimmed_tubes
-from tats.stad.tubes import Tube
+from tats.stad.tubes.actors import find_actors
+from tats.stad.tubes.inside import tubes_of
+from tats.stad.tubes.trimming import FOR_SCORING, Trim, trimmed_tubes
+from tats.stad.tubes.tube import Tube
 from tats.store import Clip, Queries, QueryStore, Store
 
 Finder = Detector | FewShotDetector

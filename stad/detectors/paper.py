@@ -15,13 +15,13 @@ from tats.errors import TatsError
 from tats.extract.pixels import quantised
 from tats.hardware import autocast
 from tats.models.model import compute_dtype
-from tats.stad.cache import SHIFT_FRACTIONS, find_detector
-from tats.stad.detr import Decoder, unmoved
-from tats.stad.linking import Step, link
-from tats.stad.query_model import load_detr
+from tats.stad.detr.model import load_detr
+from tats.stad.detr.network import Decoder, unmoved
+from tats.stad.detr.shift import match_queries, shift, tiles, untiled
+from tats.stad.detr.stage import SHIFT_FRACTIONS, find_detector
 from tats.stad.settings import DetectorRecipe
-from tats.stad.shift import match_queries, shift, tiles, untiled
-from tats.stad.tubes import Tube, to_pixels
+from tats.stad.tubes.linking import Step, link
+from tats.stad.tubes.tube import Tube, to_pixels
 from tats.store import FeatureSet, Queries
 
 # ACT's values.

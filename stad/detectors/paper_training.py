@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from tats.stad.annotated import Annotated, Targets
+from tats.stad.annotations.annotated import Annotated, Targets
+from tats.stad.detectors.paper import PaperDetector, Tiles
+from tats.stad.detr.set_loss import set_loss
+from tats.stad.detr.shift import tiles
 from tats.stad.fitting import Schedule, fit
-from tats.stad.paper import PaperDetector, Tiles
-from tats.stad.set_loss import set_loss
-from tats.stad.shift import tiles
 
 _CLIPS_PER_STEP = 8
 _REMEMBERED_WINDOWS = 2048

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.stad.actors import Actor
+from tats.stad.detr.set_loss import overlaps
 from tats.stad.fitting import Schedule, fit
-from tats.stad.set_loss import overlaps
+from tats.stad.tubes.actors import Actor
 
 _NEIGHBOURS = np.arange(-6, 7)
 _MOVES, _OTHERS = 4 * len(_NEIGHBOURS), 13

@@ -14,7 +14,7 @@ import numpy as np
 from tats.errors import TatsError
 from tats.names import name_key, tidied
 from tats.sources.table import Row, as_text, read_table
-from tats.stad.tubes import Tube, video_name
+from tats.stad.tubes.tube import Tube, video_name
 
 CORNERS = ("x1", "y1", "x2", "y2")
 MOST_FRAMES = 10**7

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tats.stad.set_loss import overlaps
-from tats.stad.tubes import interpolated
+from tats.stad.detr.set_loss import overlaps
+from tats.stad.tubes.tube import interpolated
 from tats.store import Queries
 
 MOST_ACTORS = 10

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.stad.linking import Step, link
-from tats.stad.tubes import Tube
+from tats.stad.tubes.linking import Step, link
+from tats.stad.tubes.tube import Tube
 
 _LEAST_OVERLAP = 0.2
 _FEWEST_FRAMES = 4

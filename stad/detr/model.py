@@ -21,13 +21,13 @@ from tats.extract.pixels import quantised
 from tats.extract.stage import Made, StageModel
 from tats.extract.video.planes import Size
 from tats.hardware import autocast, describe_arithmetic, fast_dtype
-from tats.stad.detr import Detr
-from tats.stad.shift import match_queries, shift, tiles, untiled
+from tats.stad.detr.network import Detr
+from tats.stad.detr.shift import match_queries, shift, tiles, untiled
 from tats.store.arrays import Arrays
 from tats.store.segment import Entry
 
 if TYPE_CHECKING:
-    from tats.stad.cache import QueryStage
+    from tats.stad.detr.stage import QueryStage
 
 # On a CPU the activations should stay in the cache; a GPU should be filled.
 _CPU_PIXELS, _GPU_PIXELS = 400_000, 32_000_000

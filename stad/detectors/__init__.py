@@ -1,0 +1,1 @@
+"""The trained detectors, and the one from a few examples."""

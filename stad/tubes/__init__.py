@@ -1,0 +1,1 @@
+"""Actors' boxes through time, and the tubes that they make."""
