@@ -12,13 +12,13 @@ from tats.benchmarks.suite import JUDGED, ClipSet
 from tats.benchmarks.tasks import Embedded
 from tats.models.encoders import pooled_encoders
 from tats.models.mixer import shipped
-from tats.models.motion import MovingTats, describe_motion
 from tats.models.names import readers
-from tats.models.selection import select_points, steady_rng
+from tats.models.points.motion import MovingTats, describe_motion
+from tats.models.points.selection import select_points, steady_rng
 from tats.stad.annotations.truth import read_truth
 from tats.store import Store
-from tats.train.episodes import make_pool
-from tats.train.loader import prepared_batch
+from tats.train.data.episodes import make_pool
+from tats.train.data.loader import prepared_batch
 from tats.train.run import untrained_model
 from tats.train.scoring import all_similarities, embed_clips
 

@@ -15,8 +15,8 @@ from tats.benchmarks.official import LiveBackbone, episode_clip_seconds, seconds
 from tats.benchmarks.samples import Figures, command_cost, environment_for, stand_in_store
 from tats.store import Store, open_store
 from tats.train import train
-from tats.train.episodes import draw_episodes, make_pool
-from tats.train.loader import load_batches
+from tats.train.data.episodes import draw_episodes, make_pool
+from tats.train.data.loader import load_batches
 from tats.train.run import load_model, read_settings
 from tats.train.scoring import score_episodes
 from tats.train.settings import PAPER, USUAL_WAY, EpisodeShape
@@ -39,7 +39,7 @@ def _training(store: Path, run: Path, recipe: str, episodes: int, device: torch.
     splits = run.with_suffix(".csv")
     splits.write_text("label,split\n" + "".join(f"{label},train\n" for label in set(open_store(store).labels)))
     # A real run saves after each tenth, which in one this short would be most of the time.
-    with mock.patch("tats.train.loop.load_batches", timed), mock.patch("tats.train.loop.VALIDATIONS", 1):
+    with mock.patch("tats.train.trainer.load_batches", timed), mock.patch("tats.train.trainer.VALIDATIONS", 1):
         train(store, run, recipe=recipe, splits=splits, episodes=episodes, device=str(device))
     return (moments[-1] - moments[2]) / (episodes - 3), sum(waits[3:]) / (moments[-1] - moments[2])
 

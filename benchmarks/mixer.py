@@ -12,7 +12,7 @@ from tats.benchmarks.tasks import Embedded, Task
 from tats.models.encoders import pooled_encoders
 from tats.models.mixer import Mixer
 from tats.models.names import readers
-from tats.models.playing import BACKWARDS, MIRRORED, Playing
+from tats.models.points.playing import BACKWARDS, MIRRORED, Playing
 from tats.train.run import untrained_model
 
 

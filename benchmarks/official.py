@@ -18,7 +18,7 @@ from tats.extract.encoders.stage import find_encoder
 from tats.extract.pixels import normalised
 from tats.models.model import TokenShape
 from tats.models.paper import PaperModel
-from tats.models.tokens import Tats
+from tats.models.points.tokens import Tats
 from tats.store import Store
 from tats.train.settings import PAPER
 

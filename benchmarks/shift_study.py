@@ -11,11 +11,11 @@ from tats.stad.annotations.annotated import Annotated
 from tats.stad.annotations.truth import read_truth
 from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
 from tats.stad.detectors.paper_training import remembered_examples, train_paper
-from tats.stad.fitting import Schedule
 from tats.stad.metrics.scoring import score_tubes
 from tats.stad.settings import choose_recipe
 from tats.stad.tubes.tube import Tube
 from tats.store import open_queries
+from tats.train.loop import Schedule
 
 
 def shift_study(

@@ -17,8 +17,8 @@ from tats.models.default import DefaultModel
 from tats.models.head import mixed_scores
 from tats.models.mixer import Mixer, Support
 from tats.models.names import name_logits, name_vectors
-from tats.models.playing import AS_FILMED, Playing
-from tats.train.episodes import draw_episodes, make_pool
+from tats.models.points.playing import AS_FILMED, Playing
+from tats.train.data.episodes import draw_episodes, make_pool
 from tats.train.scoring import all_similarities, embed_clips
 from tats.train.settings import EpisodeShape
 

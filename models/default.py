@@ -11,20 +11,20 @@ import numpy as np
 import torch
 
 from tats.hardware import autocast
-from tats.models.actor import ActorModel
-from tats.models.camera import ClipMotion, analyse_motion
+from tats.models.distance import episode_logits
 from tats.models.encoders import UNRELATED, PooledEncoder
 from tats.models.head import mixed, mixed_scores
-from tats.models.metric import episode_logits
 from tats.models.mixer import Mixer
 from tats.models.model import FewShotModel, TokenShape, compute_dtype
-from tats.models.motion import MovingTats, describe_motion
-from tats.models.moving_tokens import blank_tats, gather_moving
 from tats.models.names import name_logits
-from tats.models.playing import AS_FILMED, Playing
-from tats.models.selection import PointSettings, select_points, steady_rng
+from tats.models.points.camera import ClipMotion, analyse_motion
+from tats.models.points.motion import MovingTats, describe_motion
+from tats.models.points.moving_tokens import blank_tats, gather_moving
+from tats.models.points.playing import AS_FILMED, Playing
+from tats.models.points.selection import PointSettings, select_points, steady_rng
 from tats.models.streams import STREAMS, Evidence, looks
-from tats.models.transformer import NARROWEST, Transformer
+from tats.models.streams.actor import ActorModel
+from tats.models.streams.transformer import NARROWEST, Transformer
 from tats.store import Clip
 
 TRAINED_STREAMS = (*(stream.key for stream in STREAMS), "transformer/1")

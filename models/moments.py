@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from tats.models.histograms import bins, direction_bins, elevation_bins, joint_counts, length, log_bins
+from tats.models.points.histograms import bins, direction_bins, elevation_bins, joint_counts, length, log_bins
 from tats.models.stillness import STILL_MOTION, flow_weights
 from tats.models.streams.stream import pooled, unit
 

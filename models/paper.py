@@ -7,11 +7,11 @@ from torch.nn import functional
 
 from tats.hardware import autocast
 from tats.models.block import SpaceTimeBlock, class_head, initialise
-from tats.models.metric import episode_logits
+from tats.models.distance import episode_logits
 from tats.models.model import FewShotModel, TokenShape, compute_dtype
-from tats.models.playing import AS_FILMED, Playing
-from tats.models.selection import PointSettings, select_points
-from tats.models.tokens import Tats, gather, grid_cells, track_cells
+from tats.models.points.playing import AS_FILMED, Playing
+from tats.models.points.selection import PointSettings, select_points
+from tats.models.points.tokens import Tats, gather, grid_cells, track_cells
 from tats.store import Clip
 
 

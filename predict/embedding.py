@@ -12,7 +12,7 @@ from tats.extract.memory import FramesExtractor, arrays_of, as_clip, extract_in_
 from tats.extract.stage import Extracted, feature_sets_of
 from tats.hardware import pick_device
 from tats.models.model import FewShotModel
-from tats.models.moving_tokens import mean_unit
+from tats.models.points.moving_tokens import mean_unit
 from tats.models.stillness import Stir
 from tats.predict.comparing import Comparer, Embedded
 from tats.predict.knowledge import Knowledge

@@ -52,7 +52,7 @@ class Trained:
     def model(self, tokens: FeatureSet, encoders: Sequence[PooledEncoder]) -> FewShotModel:
         import torch
 
-        from tats.models.selection import PointSettings
+        from tats.models.points.selection import PointSettings
         from tats.train.run import new_model
 
         with torch.random.fork_rng(devices=[]):

@@ -36,7 +36,7 @@ from tats.stad.tubes.trimming import Trim
 from tats.stad.tubes.tube import Tube
 from tats.store import Queries, QueryStore, Store, layout
 from tats.store.queries import encoder_output
-from tats.train.run import require_held
+from tats.train.runs.record import require_held
 from tats.user_cache import DETECTION_EXAMPLES
 
 

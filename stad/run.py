@@ -1,10 +1,9 @@
 """A detector's folder: its settings and weights. Nothing in it is a pickle."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -19,14 +18,17 @@ from tats.stad.detectors.upgrade import upgraded
 from tats.stad.detr.network import Decoder
 from tats.stad.settings import DetectorRecipe
 from tats.store import FeatureSet, QueryStore, Store, layout
-from tats.train.run import MODEL, load_tensors, read_record, require_held
+from tats.train.runs.checkpoints import MODEL, load_tensors
+from tats.train.runs.record import RunRecord, require_held
 
-DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION = "tats-detector", 2
 Detector = DefaultDetector | PaperDetector
 
 
 @dataclass(frozen=True)
-class DetectorSettings:
+class DetectorSettings(RunRecord):
+    FORMAT, VERSION, COMMAND, KNOWN_STREAMS = "tats-detector", 2, "tats stad train", IN_TUBE
+    KEYS: ClassVar = {"clips_sha256": "lessons_sha256"}
+
     recipe: DetectorRecipe
     labels: list[str]
     seed: int
@@ -35,43 +37,26 @@ class DetectorSettings:
     queries: FeatureSet
     pair: tuple[FeatureSet, FeatureSet] | None
     """Tracks and tokens, which only the default recipe reads."""
-    lessons_sha256: str
+    clips_sha256: str
     """Of the training clips and their boxes, so that a run resumes only on the data it began with."""
     contents: list[str]
     """The start of each training video's SHA-256, so that none is ever tested on."""
-    streams: Sequence[str] = ()
-    """The names and versions of those that the default recipe takes from the few-shot model."""
 
-    def to_json(self) -> bytes:
-        return json.dumps(
-            {"format": DETECTOR_FORMAT, "version": DETECTOR_FORMAT_VERSION, **asdict(self)}, indent=2
-        ).encode()
-
-    def fixed(self) -> dict[str, Any]:
-        """What must not change within a run, under the names that users know."""
-        recipe = asdict(self.recipe)
-        features = [one.name for one in (self.queries, *(self.pair or ()))]
+    @classmethod
+    def parts(cls, record: dict[str, Any]) -> dict[str, Any]:
         return {
-            "recipe": recipe.pop("name"),
-            **recipe,
-            "seed": self.seed,
-            "features": features,
-            "clips_sha256": self.lessons_sha256,
-        }
-
-
-def read_detector_settings(run: Path) -> DetectorSettings:
-    def parse(record: dict[str, Any]) -> DetectorSettings:
-        parts: dict[str, Any] = {
             "recipe": DetectorRecipe(**record["recipe"]),
             "queries": FeatureSet(**record["queries"]),
             "pair": record["pair"] and tuple(FeatureSet(**one) for one in record["pair"]),
         }
-        if unknown := set(record.get("streams", ())) - set(IN_TUBE):
-            raise TatsError(f"The run in {run} uses the streams {some(sorted(unknown))}. Upgrade tats.")
-        return DetectorSettings(**record | parts)
 
-    return read_record(run, DETECTOR_FORMAT, DETECTOR_FORMAT_VERSION, "tats stad train", parse)
+    def fixed_beside_recipe(self) -> dict[str, Any]:
+        features = [one.name for one in (self.queries, *(self.pair or ()))]
+        return {"seed": self.seed, "features": features, "clips_sha256": self.clips_sha256}
+
+
+def read_detector_settings(run: Path) -> DetectorSettings:
+    return DetectorSettings.read(run)
 
 
 def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -> Detector:

@@ -20,12 +20,13 @@ from tats.stad.detectors.default import DefaultDetector
 from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
 from tats.stad.detectors.paper_training import train_paper
 from tats.stad.detectors.tube_streams import IN_TUBE
-from tats.stad.fitting import Schedule
 from tats.stad.run import Detector, DetectorSettings, read_detector_settings, with_tokens
 from tats.stad.settings import choose_recipe
 from tats.store import QueryStore, Store, layout
-from tats.train.metrics_log import require_tensorboard
-from tats.train.run import MODEL, SETTINGS, STATE, claimed_folder, load_tensors, save_tensors
+from tats.train.loop import Schedule
+from tats.train.runs.checkpoints import MODEL, STATE, load_tensors, save_tensors
+from tats.train.runs.metrics import require_tensorboard
+from tats.train.runs.record import SETTINGS
 from tats.train.settings import RECIPES
 from tats.train.training import RUNS
 
@@ -105,10 +106,10 @@ def train_detector(
         pair,
         _identity(data),
         contents,
-        [*IN_TUBE] if pair else [],
+        streams=[*IN_TUBE] if pair else [],
     )
     missing, short = data.coverage.missing_videos, data.coverage.short_videos
-    with claimed_folder(folder, settings.to_json(), settings.fixed(), lambda: read_detector_settings(folder).fixed()):
+    with settings.claim(folder):
         held_out = f"; {len(known.val_videos)} val videos are held out for `stad eval --split val`" * bool(
             known.val_videos
         )

@@ -74,11 +74,11 @@ def test_torchrun_gives_each_rank_its_own_episodes(store, tmp_path, monkeypatch)
     script = tmp_path / "spy.py"
     script.write_text(
         "import json, os, tats.cli\n"
-        "from tats.train.loop import Trainer\n"
+        "from tats.train.trainer import Trainer\n"
         "real = Trainer.train\n"
         "def spy(self, **options):\n"
         "    real(self, **options)\n"
-        "    seen = [self.episode(step).clips.tolist() for step in range(self.steps)]\n"
+        "    seen = [self.episode(step).clips.tolist() for step in range(self.schedule.steps)]\n"
         "    weights = sum(float(weight.detach().sum()) for weight in self.model.parameters())\n"
         "    json.dump([seen, weights], open(f'rank{self.ranks.rank}.json', 'w'))\n"
         "Trainer.train = spy\n"

@@ -8,10 +8,10 @@ from tats.errors import TatsError
 from tats.sources.origins import Origins
 from tats.store import open_store
 from tats.train import scoring
-from tats.train.episodes import Pool, draw_episodes, make_pool
+from tats.train.data.episodes import Pool, draw_episodes, make_pool
+from tats.train.data.splits import given_splits, seeded_splits
 from tats.train.run import untrained_model
 from tats.train.settings import EpisodeShape
-from tats.train.splits import given_splits, seeded_splits
 
 SIZES = np.array([5, 40, 6, 9, 5, 17])
 

@@ -16,7 +16,7 @@ from tats.stad import extract_queries, train_detector
 from tats.stad.extraction import query_stage
 from tats.store import open_queries, open_store
 from tats.train import evaluate, train
-from tats.train.metrics_log import read_metrics
+from tats.train.runs.metrics import read_metrics
 
 # A machine with no network can name folders.
 BACKBONE = os.environ.get("TATS_TEST_BACKBONE", "dinov2-small")

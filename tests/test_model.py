@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from tats.models.camera import analyse_motion
 from tats.models.default import DefaultModel
+from tats.models.distance import bi_mhm, episode_logits
 from tats.models.head import ridge_scores
-from tats.models.metric import bi_mhm, episode_logits
 from tats.models.model import TokenShape
-from tats.models.moving_tokens import gather_moving
 from tats.models.paper import PaperModel
-from tats.models.playing import BACKWARDS
-from tats.models.selection import SELECTIONS, PointSettings, select_points
-from tats.models.tokens import gather, track_cells
-from tats.models.transformer import width_for
+from tats.models.points.camera import analyse_motion
+from tats.models.points.moving_tokens import gather_moving
+from tats.models.points.playing import BACKWARDS
+from tats.models.points.selection import SELECTIONS, PointSettings, select_points
+from tats.models.points.tokens import gather, track_cells
+from tats.models.streams.transformer import width_for
 from tats.store import open_store
 from tats.train.settings import PAPER
 

@@ -100,7 +100,7 @@ def test_xclip_is_refused_for_kinetics(few, tmp_path, backbone, encoders, monkey
     with pytest.raises(TatsError, match="rules it out"):
         extract(kinetics, tmp_path / "s", backbone=both)
     extract(few, tmp_path / "s", backbone=both, grid=4)
-    monkeypatch.setattr("tats.train.footage.benchmark_of", lambda _: BENCHMARKS["kinetics"])
+    monkeypatch.setattr("tats.train.data.footage.benchmark_of", lambda _: BENCHMARKS["kinetics"])
     for command in (evaluate, partial(train, run=tmp_path / "run")):
         with pytest.raises(TatsError, match="rules it out"):
             command(tmp_path / "s")

@@ -16,7 +16,7 @@ from tats.demo.figures import generate_videos
 from tats.errors import TatsError
 from tats.extract import extract
 from tats.outputs import claim_output
-from tats.train import loop, train
+from tats.train import train, trainer
 from tats.viewer import render_clip, report_evaluation, write_page
 
 
@@ -97,8 +97,8 @@ def test_the_demo_takes_only_an_empty_folder_or_its_own(tmp_path, monkeypatch):
 
 
 def test_a_run_that_is_being_trained_is_refused_to_others(store, tmp_path, monkeypatch):
-    started, go_on, learn = threading.Event(), threading.Event(), loop.Trainer.train
-    monkeypatch.setattr(loop.Trainer, "train", lambda *a, **k: (started.set(), go_on.wait(60), learn(*a, **k)))
+    started, go_on, learn = threading.Event(), threading.Event(), trainer.Trainer.train
+    monkeypatch.setattr(trainer.Trainer, "train", lambda *a, **k: (started.set(), go_on.wait(60), learn(*a, **k)))
     first = threading.Thread(target=train, args=(store, tmp_path / "run"), kwargs={"episodes": 2})
     first.start()
     assert started.wait(60)

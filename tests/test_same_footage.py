@@ -13,7 +13,7 @@ from tats.predict import predict
 from tats.sources import read_source
 from tats.sources.origins import Origins
 from tats.train import evaluate, scoring, train
-from tats.train.episodes import Pool, draw_episodes
+from tats.train.data.episodes import Pool, draw_episodes
 from tats.train.interval import interval_over_clips
 from tats.train.settings import EpisodeShape
 

@@ -18,7 +18,7 @@ from tats.stad.annotations.box_table import BoxTable
 from tats.stad.evaluation import examine_detector
 from tats.stad.settings import LATE_SHIFTS
 from tats.stad.tubes.tube import box_iou
-from tats.train.run import load_tensors
+from tats.train.runs.checkpoints import load_tensors
 from tats.viewer import report_detector
 
 LABELS = {"right": "right", "down": "=down"}
@@ -160,7 +160,7 @@ def test_every_late_shift_trains_and_differs(work, tmp_path, detr):
 def test_an_interrupted_run_resumes_to_the_same_weights(work, tmp_path, monkeypatch, recipe):
     options = {"root": work, "recipe": recipe, "steps": 8}
     train_detector(work / "store", tmp_path / "whole", **options)
-    monkeypatch.setattr("tats.stad.fitting.CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr("tats.train.loop.CHECKPOINT_SECONDS", -1)
     with monkeypatch.context() as patch:
         allowed = iter(range(4))
         clip = torch.nn.utils.clip_grad_norm_

@@ -23,7 +23,8 @@ from tats.store.arrays import ARRAYS
 from tats.store.files import Files
 from tats.store.rows import FeatureRows
 from tats.train import evaluate, train
-from tats.train.run import load_tensors, open_store_for, read_settings, save_tensors
+from tats.train.run import open_store_for, read_settings
+from tats.train.runs.checkpoints import load_tensors, save_tensors
 
 SCHEMA = (REPOSITORY / "store_schema.md").read_text()
 

@@ -11,12 +11,12 @@ from tats.models.encoders import UNRELATED
 from tats.models.head import mixed_scores
 from tats.models.mixer import Mixer, shipped
 from tats.models.model import TokenShape
-from tats.models.playing import AS_FILMED, BACKWARDS, MIRRORED
-from tats.models.selection import USUAL_POINTS
+from tats.models.points.playing import AS_FILMED, BACKWARDS, MIRRORED
+from tats.models.points.selection import USUAL_POINTS
 from tats.models.streams import STREAMS
 from tats.store import open_store
-from tats.train.copies import lesson_of
-from tats.train.episodes import Episodes
+from tats.train.data.copies import with_copies
+from tats.train.data.episodes import Episodes
 from tats.train.run import untrained_model
 from tats.train.scoring import all_similarities, embed_clips, embed_in_memory
 
@@ -107,14 +107,14 @@ def test_the_shipped_mixer_has_every_stream_and_no_other():
 
 def test_copies_are_extra_classes_of_the_same_clips():
     drawn = Episodes(np.array([[0, 1, 2]]), np.array([[[0], [1], [2]]]), np.arange(3, 9).reshape(1, 3, 2))
-    lessons = [lesson_of(drawn, np.random.default_rng(seed), copies=True, reversible=False) for seed in range(40)]
-    assert {lesson.way for lesson in lessons} == {3, 4, 5} and len(
-        {one for lesson in lessons for one in lesson.playings}
+    episodes = [with_copies(drawn, np.random.default_rng(seed), copies=True, reversible=False) for seed in range(40)]
+    assert {episode.way for episode in episodes} == {3, 4, 5} and len(
+        {one for episode in episodes for one in episode.playings}
     ) == 4
-    lesson = next(lesson for lesson in lessons if lesson.way == 4)
-    assert lesson.clips.tolist() == [0, 1, 2, 0, 3, 4, 5, 6, 7, 8, 3, 4]
+    episode = next(episode for episode in episodes if episode.way == 4)
+    assert episode.clips.tolist() == [0, 1, 2, 0, 3, 4, 5, 6, 7, 8, 3, 4]
     assert (
-        lesson.copied
-        == [one != AS_FILMED for one in lesson.playings]
+        episode.copied
+        == [one != AS_FILMED for one in episode.playings]
         == [False] * 3 + [True] + [False] * 6 + [True] * 2
     )

@@ -16,9 +16,9 @@ from tats.extract import extract
 from tats.store import Store
 from tats.study import sweep
 from tats.train import evaluate, train
-from tats.train.loop import Trainer
-from tats.train.run import load_tensors
+from tats.train.runs.checkpoints import load_tensors
 from tats.train.settings import PAPER
+from tats.train.trainer import Trainer
 
 QUICK = {"episodes": 3, "points": 16}
 
@@ -48,9 +48,9 @@ def test_training_lowers_the_loss(store, tmp_path, recipe, monkeypatch):
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_resumed_run_equals_an_uninterrupted_one(store, tmp_path, splits, monkeypatch, recipe):
     options = {"recipe": recipe, "splits": splits, "episodes": 30, "points": 16}
-    monkeypatch.setattr("tats.train.loop.VALIDATION_EPISODES", 50)
+    monkeypatch.setattr("tats.train.trainer.VALIDATION_EPISODES", 50)
     train(store, tmp_path / "whole", **options)
-    learn = Trainer._learn
+    learn = Trainer._measure
     for stop_at in (1, 14):
 
         def interrupted(self, *batch, stop_at=stop_at):
@@ -59,7 +59,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(store, tmp_path, splits, monk
             return learn(self, *batch)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Trainer, "_learn", interrupted)
+            patch.setattr(Trainer, "_measure", interrupted)
             train(store, tmp_path / "resumed", **options)
     assert train(store, tmp_path / "resumed", **options).resumed_from == 12
     assert (tmp_path / "resumed/metrics.jsonl").read_text() == (tmp_path / "whole/metrics.jsonl").read_text()
@@ -170,6 +170,6 @@ def test_both_recipes_take_any_number_of_frames(few, tmp_path, backbone, frames)
 def test_training_reads_each_clip_once_where_memory_allows(store, tmp_path, monkeypatch, free_bytes):
     read, reads = Store.__getitem__, Counter()
     monkeypatch.setattr(Store, "__getitem__", lambda self, name: reads.update([name]) or read(self, name))
-    monkeypatch.setattr("tats.train.cache.free_bytes", lambda: free_bytes)
+    monkeypatch.setattr("tats.train.data.cache.free_bytes", lambda: free_bytes)
     train(store, tmp_path / "run", episodes=4)
     assert min(reads.values()) == 1 and (max(reads.values()) == 1) == (free_bytes == 10**9)

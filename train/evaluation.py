@@ -17,8 +17,15 @@ from tats.names import name_key
 from tats.progress import note
 from tats.sources.benchmarks import BENCHMARKS, SAW_KINETICS
 from tats.store import Store, open_store
-from tats.train.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
-from tats.train.footage import benchmark_of, classes_overlapping, refuse_seen_labels
+from tats.train.data.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
+from tats.train.data.footage import benchmark_of, classes_overlapping, refuse_seen_labels
+from tats.train.data.splits import (
+    given_splits,
+    listed_labels,
+    refuse_shared_clips,
+    respelt,
+    seeded_splits,
+)
 from tats.train.interval import interval_over_clips
 from tats.train.run import (
     RunSettings,
@@ -30,13 +37,6 @@ from tats.train.run import (
 )
 from tats.train.scoring import Score, score_model
 from tats.train.settings import DEFAULT
-from tats.train.splits import (
-    given_splits,
-    listed_labels,
-    refuse_shared_clips,
-    respelt,
-    seeded_splits,
-)
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,7 @@ def _classes_met(store: Store, settings: RunSettings) -> dict[str, set[str]]:
     for split in ("train", "val"):
         labels = settings.splits.classes[split]
         found = classes_overlapping(
-            store, [content for label in labels for content in settings.witnesses.get(label, ())]
+            store, [content for label in labels for content in settings.seen_clips.get(label, ())]
         )
         if here and there and here.family == there.family:  # Their classes are the same, whichever videos they drew.
             found.update(labels)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tats.train.episodes import Episodes, Pool
+from tats.train.data.episodes import Episodes, Pool
 from tats.wilson import wilson
 
 

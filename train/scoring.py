@@ -8,12 +8,12 @@ import torch
 
 from tats.models.model import FewShotModel
 from tats.models.names import name_vectors
-from tats.models.playing import AS_FILMED, Playing
+from tats.models.points.playing import AS_FILMED, Playing
 from tats.progress import progress_bar
 from tats.store import Clip, Store
-from tats.train.cache import ClipCache
-from tats.train.episodes import Episodes, Pool
-from tats.train.loader import Request, load_batches, prepared_batch
+from tats.train.data.cache import ClipCache
+from tats.train.data.episodes import Episodes, Pool
+from tats.train.data.loader import Request, load_batches, prepared_batch
 from tats.train.spill import SpilledRows
 
 # What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.

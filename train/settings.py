@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tats.errors import require_choice, require_range
-from tats.models.selection import USUAL_POINTS, PointSettings
+from tats.models.points.selection import USUAL_POINTS, PointSettings
 
 RECIPES = ("default", "paper")
 USUAL_WAY = 5

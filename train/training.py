@@ -11,26 +11,28 @@ from pathlib import Path
 from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.models.default import TRAINED_STREAMS
-from tats.models.transformer import width_for
+from tats.models.streams.transformer import width_for
 from tats.progress import note
 from tats.sources.benchmarks import Benchmark
 from tats.store import Store, layout, open_store
-from tats.train.episodes import Pool, fit_shape, make_pool
-from tats.train.footage import benchmark_of, clip_contents, refuse_seen_labels
-from tats.train.loop import Trainer
-from tats.train.metrics_log import require_tensorboard
-from tats.train.ranks import join_ranks
-from tats.train.run import STATE, RunSettings, claimed_folder, open_store_for, read_settings
-from tats.train.settings import Recipe, find_recipe
-from tats.train.splits import (
+from tats.train.data.episodes import Pool, fit_shape, make_pool
+from tats.train.data.footage import benchmark_of, clip_contents, refuse_seen_labels
+from tats.train.data.splits import (
     given_splits,
     listed_labels,
     refuse_shared_clips,
     seeded_splits,
 )
+from tats.train.loop import Schedule
+from tats.train.ranks import join_ranks
+from tats.train.run import RunSettings, open_store_for, read_settings
+from tats.train.runs.checkpoints import STATE
+from tats.train.runs.metrics import require_tensorboard
+from tats.train.settings import Recipe, find_recipe
+from tats.train.trainer import Trainer
 
 RUNS = Path("runs")
-_BENCHMARK_WITNESSES = 16
+_BENCHMARK_SEEN_CLIPS = 16
 """For each class. A benchmark's are also known by their names."""
 
 
@@ -103,7 +105,7 @@ def train(
     chosen = replace(chosen, episodes=episodes)
     width = before.width if before else width_for(len(pool.ids), data.tokens.settings["channels"])
     require_range("--episodes", chosen.episodes, 1, 10**8)
-    clips_sha256, witnesses = _identify(data, (pool, val))
+    clips_sha256, seen_clips = _identify(data, (pool, val))
 
     with join_ranks(device) as ranks, ExitStack() as held:
         settings = RunSettings(
@@ -116,21 +118,22 @@ def train(
             data.tokens,
             benchmark.name if benchmark else None,
             clips_sha256,
-            witnesses,
+            seen_clips,
             pool.has_groups or val.has_groups,
             width,
-            *((data.encoders, TRAINED_STREAMS) if chosen.name == "default" else ()),
+            data.encoders if chosen.name == "default" else (),
+            streams=TRAINED_STREAMS if chosen.name == "default" else (),
         )
         if ranks.leads:
-            record, fixed = settings.to_json(), settings.fixed()
-            held.enter_context(claimed_folder(folder, record, fixed, lambda: read_settings(folder).fixed()))
+            held.enter_context(settings.claim(folder))
             note(_introduction(data, settings, pool), show=progress)
         ranks.wait()
-        trainer = Trainer(data, folder, settings, pool, val, ranks)
+        steps = -(-chosen.episodes // ranks.count)  # Each takes one episode from each process.
+        trainer = Trainer(data, settings, pool, val, Schedule(folder, steps, seed, tensorboard, progress), ranks)
         resumed_from = trainer.step * ranks.count
         ranks.wait()
-        if trainer.step < trainer.steps:
-            trainer.train(tensorboard=tensorboard, progress=progress)
+        if trainer.step < steps:
+            trainer.train()
         ranks.wait()
     return Training(
         run=str(folder),
@@ -159,9 +162,9 @@ def _identify(store: Store, pools: Sequence[Pool]) -> tuple[str, dict[str, list[
     for pool in pools:
         for clip_id, number in zip(pool.ids, pool.class_of, strict=True):
             by_class.setdefault(pool.classes[number], []).append(content[clip_id])
-    most = _BENCHMARK_WITNESSES if benchmark_of(store) else None
-    witnesses = {label: sorted(contents)[:most] for label, contents in by_class.items()}
-    return hashlib.sha256(json.dumps(by_class).encode()).hexdigest(), witnesses
+    most = _BENCHMARK_SEEN_CLIPS if benchmark_of(store) else None
+    seen_clips = {label: sorted(contents)[:most] for label, contents in by_class.items()}
+    return hashlib.sha256(json.dumps(by_class).encode()).hexdigest(), seen_clips
 
 
 def _introduction(store: Store, settings: RunSettings, pool: Pool) -> str:

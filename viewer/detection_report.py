@@ -38,7 +38,7 @@ def report_detector(
 ) -> DetectorScores:
     """Evaluates as `evaluate_detector` does, and writes the page."""
     from tats.stad.evaluation import evaluate_detector, examine_detector
-    from tats.train.metrics_log import read_metrics
+    from tats.train.runs.metrics import read_metrics
 
     path = report.report_file(file, overwrite)
     tested = examine_detector(store, run, overwrite=overwrite, **options)

@@ -28,7 +28,7 @@ def report_evaluation(
 ) -> Evaluation:
     """Evaluates as `evaluate` does, and writes the page. A run's usual `baseline` is the training-free model."""
     from tats.train.evaluation import examine, score_beside
-    from tats.train.metrics_log import read_metrics
+    from tats.train.runs.metrics import read_metrics
 
     path = report.report_file(file, overwrite)
     examined = examine(store, run, **options)

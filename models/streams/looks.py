@@ -10,7 +10,7 @@ from math import isqrt
 import torch
 from torch.nn import functional
 
-from tats.models.histograms import bins
+from tats.models.points.histograms import bins
 from tats.models.streams.stream import Evidence, Stream, unit
 
 _LAYOUT_CELLS, _LAYOUT_CHANNELS = 3, 128

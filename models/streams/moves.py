@@ -8,7 +8,7 @@ Shapes: B clips, S steps, N points or samples of flow.
 
 import torch
 
-from tats.models.histograms import bins, direction_bins, elevation_bins, histogram, length, log_bins
+from tats.models.points.histograms import bins, direction_bins, elevation_bins, histogram, length, log_bins
 from tats.models.streams.stream import Evidence, Stream, unit
 
 _ELEVATIONS, _PHASES = 11, 4

@@ -10,8 +10,8 @@ from functools import cached_property
 import torch
 from torch.nn import functional
 
-from tats.models.actor import ActorModel
-from tats.models.motion import Motion, MovingTats, Region, describe_motion
+from tats.models.points.motion import Motion, MovingTats, Region, describe_motion
+from tats.models.streams.actor import ActorModel
 
 _LIKENESS_SHARPNESS, _UNTRACKED_SHARE = 1.5, 0.004
 

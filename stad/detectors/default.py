@@ -17,12 +17,12 @@ from tats.stad.annotations.annotated import Annotated, Targets
 from tats.stad.detectors.classifier import MOMENTS, Classifier, Lessons
 from tats.stad.detectors.describe import Describer
 from tats.stad.detectors.refiner import Refiner, actor_rows
-from tats.stad.fitting import Schedule
 from tats.stad.tubes.actors import Actor, box_overlap, find_actors
 from tats.stad.tubes.inside import InTube, prominence, tubes_of
 from tats.stad.tubes.trimming import Scored
 from tats.stad.tubes.tube import interpolated, to_pixels
 from tats.store import Queries, Store
+from tats.train.loop import Schedule
 
 MOST_WINDOWS = 5000
 """Training takes a sample of a larger set: the ridge's cost grows with the cube."""

@@ -12,12 +12,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.models.actor import ActorModel
-from tats.models.camera import camera_moves, positions
-from tats.models.histograms import bins, direction_bins, histogram, length, log_bins
 from tats.models.model import TokenShape
-from tats.models.motion import MovingTats
+from tats.models.points.camera import camera_moves, positions
+from tats.models.points.histograms import bins, direction_bins, histogram, length, log_bins
+from tats.models.points.motion import MovingTats
 from tats.models.streams import Evidence
+from tats.models.streams.actor import ActorModel
 from tats.stad.detectors.tube_streams import IN_TUBE
 from tats.stad.tubes.inside import InTube, box_places, patch_shares
 

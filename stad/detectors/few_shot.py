@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 
-from tats.models.motion import MovingTats
+from tats.models.points.motion import MovingTats
 from tats.stad.tubes.actors import Actor, find_actors
 from tats.stad.tubes.inside import InTube, prominence, tubes_of
 from tats.stad.tubes.trimming import Scored

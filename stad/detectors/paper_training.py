@@ -10,7 +10,7 @@ from tats.stad.annotations.annotated import Annotated, Targets
 from tats.stad.detectors.paper import PaperDetector, Tiles
 from tats.stad.detr.set_loss import set_loss
 from tats.stad.detr.shift import tiles
-from tats.stad.fitting import Schedule, fit
+from tats.train.loop import Schedule, fit
 
 _CLIPS_PER_STEP = 8
 _REMEMBERED_WINDOWS = 2048

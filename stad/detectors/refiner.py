@@ -11,8 +11,8 @@ from torch import nn
 from torch.nn import functional
 
 from tats.stad.detr.set_loss import overlaps
-from tats.stad.fitting import Schedule, fit
 from tats.stad.tubes.actors import Actor
+from tats.train.loop import Schedule, fit
 
 _NEIGHBOURS = np.arange(-6, 7)
 _MOVES, _OTHERS = 4 * len(_NEIGHBOURS), 13

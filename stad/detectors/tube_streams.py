@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 
-from tats.models.histograms import bins, direction_bins, elevation_bins, histogram, length, log_bins
+from tats.models.points.histograms import bins, direction_bins, elevation_bins, histogram, length, log_bins
 from tats.models.streams import STREAMS, Evidence, Stream, moves
 from tats.models.streams.looks import centred
 from tats.models.streams.stream import unit

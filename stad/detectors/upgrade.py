@@ -2,10 +2,10 @@
 
 import torch
 
-from tats.models.actor import ActorModel
 from tats.models.model import TokenShape
-from tats.models.moving_tokens import blank_tats
+from tats.models.points.moving_tokens import blank_tats
 from tats.models.streams import Evidence
+from tats.models.streams.actor import ActorModel
 from tats.stad.detectors.tube_streams import IN_TUBE
 
 _FORMAT_1 = (

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from tats.models.camera import ClipMotion, analyse_motion
-from tats.models.motion import MovingTats
-from tats.models.moving_tokens import gather_moving
-from tats.models.selection import USUAL_POINTS, select_points
+from tats.models.points.camera import ClipMotion, analyse_motion
+from tats.models.points.motion import MovingTats
+from tats.models.points.moving_tokens import gather_moving
+from tats.models.points.selection import USUAL_POINTS, select_points
 from tats.stad.tubes.actors import Actor
 from tats.stad.tubes.tube import interpolated
 from tats.store import Clip, Queries

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tats.models.camera import ClipMotion, camera_moves, positions
 from tats.models.encoders import PooledEncoder
 from tats.models.model import TokenShape
-from tats.models.motion import MovingTats
-from tats.models.playing import AS_FILMED, Playing
-from tats.models.tokens import grid_cells, track_cells
+from tats.models.points.camera import ClipMotion, camera_moves, positions
+from tats.models.points.motion import MovingTats
+from tats.models.points.playing import AS_FILMED, Playing
+from tats.models.points.tokens import grid_cells, track_cells
 from tats.store import Clip
 
 

@@ -10,11 +10,11 @@ import torch
 
 from tats.hardware import core_count
 from tats.models.model import FewShotModel
-from tats.models.playing import AS_FILMED, Playing
-from tats.models.selection import steady_rng
-from tats.models.tokens import Tensors
+from tats.models.points.playing import AS_FILMED, Playing
+from tats.models.points.selection import steady_rng
+from tats.models.points.tokens import Tensors
 from tats.store import Clip, Store
-from tats.train.cache import ClipCache
+from tats.train.data.cache import ClipCache
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.models.playing import AS_FILMED, BACKWARDS, FASTER, MIRRORED, Playing
-from tats.train.episodes import Episodes
+from tats.models.points.playing import AS_FILMED, BACKWARDS, FASTER, MIRRORED, Playing
+from tats.train.data.episodes import Episodes
 
 _COPIED_CLASSES = (0, 0, 1, 2)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingEpisode:
     """One training episode: the support clips class by class, then the queries likewise."""
 
     clips: np.ndarray
@@ -22,7 +22,7 @@ class Lesson:
     way: int
 
 
-def lesson_of(drawn: Episodes, rng: np.random.Generator, *, copies: bool, reversible: bool) -> Lesson:
+def with_copies(drawn: Episodes, rng: np.random.Generator, *, copies: bool, reversible: bool) -> TrainingEpisode:
     """Where classes are `reversible`, half the clips play backwards and keep their class."""
     support, query = drawn.support[0], drawn.query[0]
     kinds = [MIRRORED, FASTER] if reversible else [BACKWARDS, BACKWARDS, MIRRORED, FASTER]
@@ -33,6 +33,6 @@ def lesson_of(drawn: Episodes, rng: np.random.Generator, *, copies: bool, revers
     copied = [one != AS_FILMED for one in playings]
     if reversible:
         playings = [Playing(bool(rng.random() < 0.5), one.mirrored, one.speed) for one in playings]
-    return Lesson(
+    return TrainingEpisode(
         np.concatenate([support[originals].ravel(), query[originals].ravel()]), playings, copied, len(originals)
     )

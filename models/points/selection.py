@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tats.errors import require_choice, require_range
-from tats.models.camera import analyse_motion
+from tats.models.points.camera import analyse_motion
 from tats.store import Clip
 
 SELECTIONS = ("motion", "random", "length", "hod")

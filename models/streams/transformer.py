@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from tats.models.block import SpaceTimeBlock, class_head, initialise
 from tats.models.model import TokenShape
-from tats.models.motion import POINT_FEATURES, point_features
+from tats.models.points.motion import POINT_FEATURES, point_features
 from tats.models.streams.stream import Evidence, pooled
 
 NARROWEST = 64

@@ -13,7 +13,7 @@ import numpy as np
 from tats.errors import TatsError, some
 from tats.sources.origins import Origins
 from tats.store import Store
-from tats.train.footage import origins_of
+from tats.train.data.footage import origins_of
 from tats.train.settings import USUAL_WAY, EpisodeShape
 
 MOST_DRAWN_CLIPS = 20_000_000

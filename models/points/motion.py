@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from tats.models.histograms import TINY, elevation_bins, length
-from tats.models.tokens import Tensors
+from tats.models.points.histograms import TINY, elevation_bins, length
+from tats.models.points.tokens import Tensors
 
 POINT_FEATURES = 15
 

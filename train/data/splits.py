@@ -12,7 +12,7 @@ from tats.names import Names, name_key
 from tats.sources.clips import SPLITS
 from tats.sources.table import read_table
 from tats.store import Store
-from tats.train.footage import benchmark_of, origins_of
+from tats.train.data.footage import benchmark_of, origins_of
 from tats.train.settings import USUAL_WAY
 
 

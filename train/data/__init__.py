@@ -1,0 +1,1 @@
+"""From a store to batches: class splits, episodes and loading."""
