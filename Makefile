@@ -22,7 +22,7 @@ option = $(if $(2),$(1) $(call home,$(2)))
 .PHONY: setup dev demo test test-lowest lint extract train eval bench
 
 # The strict editable install is a tree of links, so it is redone when a source file is added or removed.
-SOURCES := $(sort $(filter-out build/%,$(wildcard *.py $(foreach kind,py json html js css,*/*.$(kind) */*/*.$(kind)))))
+SOURCES := $(sort $(filter-out build/%,$(wildcard *.py $(foreach kind,py json html js css,*/*.$(kind) */*/*.$(kind) */*/*/*.$(kind)))))
 LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(filter-out tests/%,$(SOURCES)) | cksum))
 
 setup: $(LINKED)
@@ -48,9 +48,16 @@ demo: setup
 	$(TATS) demo $(ARGS)
 	@echo "Run 'source $(BIN)/activate' first, so that the shell finds tats."
 
+# The scripts have no types, so of the type checker's findings only undefined names and missing imports count.
+DENO := NO_COLOR=1 DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
+UNKNOWN_NAMES := 2304|2305|2307|2459|2552|2724|18004
+
 lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(DENO) lint
+	$(DENO) fmt --check
+	! $(DENO) check viewer 2>&1 | grep -A3 -E '^TS($(UNKNOWN_NAMES)) '
 	$(BIN)/mypy -p tats
 
 test: lint

@@ -7,6 +7,7 @@ import torch
 from clips import write_classes
 from detectors import write_tiny_detr
 from encoders import write_tiny_encoders
+from pages import chromium, page  # noqa: F401
 from tats.extract import extract
 
 

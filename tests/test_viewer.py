@@ -2,12 +2,10 @@
 
 import http.client
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
-import threading
 import zipfile
 from urllib.parse import urlsplit
 
@@ -18,13 +16,14 @@ from PIL import Image
 
 from clips import REPOSITORY, moving_square, tats, tats_json, write, write_classes
 from detectors import find_squares, scene
+from pages import serving
 from tats.errors import TatsError
 from tats.extract import extract
 from tats.stad import extract_queries
 from tats.store import open_store
 from tats.train import train
 from tats.viewer import make_server, render_clip, report_evaluation, write_page
-from tats.viewer.browser import Browser
+from tats.viewer.browser.answers import Browser
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 ODD_ID = f"{HOSTILE}/<!--<script> #1 & 50%+{{x}}.mp4"
@@ -47,39 +46,8 @@ def shown(tmp_path_factory, backbone, detr):
 
 @pytest.fixture
 def server(shown):
-    with make_server(shown / "store") as running:
-        threading.Thread(target=running.serve_forever, args=(0.02,), daemon=True).start()
+    with serving(make_server(shown / "store")) as running:
         yield running
-        running.shutdown()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    program = os.environ.get("TATS_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        (pytest.fail if os.environ.get("TATS_REQUIRE_BROWSER") else pytest.skip)("no chromium on the PATH")
-    with sync_playwright() as playwright:
-        offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=program, args=offline)
-
-
-@pytest.fixture
-def page(chromium):
-    opened, problems = chromium.new_page(), []
-    opened.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
-    opened.on("pageerror", lambda error: problems.append(error))
-    opened.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    opened.on(
-        "request",
-        lambda request: (
-            None if request.url.startswith(("file:", "data:", "http://127.0.0.1")) else problems.append(request.url)
-        ),
-    )
-    yield opened
-    opened.close()
-    assert not problems
 
 
 def drawn(page):
@@ -111,6 +79,7 @@ def test_filter_open_scrub_and_click(page, shown, server, tmp_path, mode):
     seen = {drawn(page)}
     page.fill("#scrubber", "21")
     expect(page.locator("#time")).to_contain_text("frame 15")
+    page.locator("#scrubber").blur()
     for key in ("ArrowLeft", "ArrowLeft", "c", "c", "c", "t", "b"):
         seen.add(drawn(page))
         page.keyboard.press(key)
@@ -159,7 +128,7 @@ def test_the_server_answers_only_its_own_questions(server):
         assert fetch(server, f"{base}listing", host)[0] == 403
     for name in ("../tats-store.json", "tats-store.json", "frames/../../x", "frames/-1", "frames/9", "frames/%2e%2e"):
         assert fetch(server, base + name) == (404, b"Not found.")
-    assert fetch(server, f"{base}listing", method="POST")[0] == 501
+    assert fetch(server, f"{base}listing", method="POST")[0] == 415
 
 
 def test_another_file_at_a_videos_path_is_never_shown(few, tmp_path, backbone):

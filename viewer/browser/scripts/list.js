@@ -1,22 +1,30 @@
 // The list: search, filters, thumbnails and paging.
 
+import { ask, complain } from "../../web/answers.js";
+import { byId, element } from "../../web/dom.js";
+
 const PAGE_CLIPS = 48;
 const LITTLE_MOTION = 0.1;
 const LOW_VISIBILITY = 0.7;
 
 // With no number the clip cannot be opened: it failed.
-function card(number, id, detail, signal) {
+export function card(number, id, detail, signal) {
   const text = [element("div", { title: id }, id), element("div", { className: "quiet" }, detail)];
   if (number === undefined) return element("div", { className: "card" }, ...text);
   const image = element("img", { alt: "" });
   ask(`thumbnail/${number}`, signal).then((address) => (image.src = address), complain);
-  return element("a", { className: "card", href: `#${encodeURIComponent(id)}` }, image, ...text);
+  return element("a", { className: "card", href: `#clip=${encodeURIComponent(id)}` }, image, ...text);
 }
 
-class List {
+export class List {
   constructor(listing) {
     this.listing = listing;
-    this.rows = listing.ids.map((id, number) => ({ id, number, label: listing.labels[number], split: listing.splits[number] }));
+    this.rows = listing.ids.map((id, number) => ({
+      id,
+      number,
+      label: listing.labels[number],
+      split: listing.splits[number],
+    }));
     this.numbers = new Map(listing.ids.map((id, number) => [id, number]));
     this.shown = this.rows;
     this.page = 0;

@@ -1,39 +1,17 @@
-// Where answers come from: the page itself, or else its server. Names from a store only ever become text nodes.
-
-const byId = (id) => document.getElementById(id);
-const embedded = JSON.parse(byId("answers").textContent);
-
-async function ask(name, signal) {
-  if (embedded) return embedded[name];
-  const response = await fetch(name, { signal });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
-
-function complain(error) {
-  if (error.name === "AbortError") return;
-  byId("problem").textContent = error instanceof TypeError ? "The server has stopped. Start it again." : error.message;
-  byId("problem").hidden = false;
-}
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+import { element } from "../../web/dom.js";
 
 function unpacked(text, Kind = Uint8Array) {
   return new Kind(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
 }
 
-async function picture(address) {
+export async function picture(address) {
   const image = element("img", { src: address });
   await image.decode();
   return image;
 }
 
 // A clip's arrays. Steps are positions of the paths; every stride-th is a sampled frame, which has tokens.
-class Clip {
+export class Clip {
   constructor(answer) {
     Object.assign(this, answer);
     this.paths = unpacked(answer.paths, Int16Array);

@@ -1,16 +1,29 @@
 // The clip player. The tracks show at once; frames, weights and similar clips follow as they arrive.
 
+import { ask } from "../../web/answers.js";
+import { byId, element } from "../../web/dom.js";
+import { bindKeys } from "../../web/keys.js";
+import { controlPlayback, Ticker } from "../../web/playback.js";
+import { Clip, picture } from "./clip.js";
+import { drawScene, emphasis, legend, patchPicture } from "./drawing.js";
+import { card } from "./list.js";
+
 const CANVAS_PIXELS = 1280;
 const HEAD_START_MS = 500;
 const CLICK_PIXELS = 16;
 
-class Player {
+export class Player {
   constructor(list) {
     this.list = list;
-    this.clip = this.point = this.timer = null;
+    this.clip = this.point = null;
     this.loading = new AbortController();
-    for (const name of ["scrubber", "colour", "points", "trails", "unborn", "tokens", "boxes"]) byId(name).oninput = () => this.draw();
-    byId("play").onclick = () => this.togglePlay();
+    for (const name of ["scrubber", "colour", "points", "trails", "unborn", "tokens", "boxes"]) {
+      byId(name).oninput = () => this.draw();
+    }
+    const active = () => !byId("player").hidden;
+    this.ticker = new Ticker(() => this.stepBy(1), () => this.stepSeconds());
+    controlPlayback({ media: this.ticker, button: byId("play"), step: (steps) => this.stepBy(steps), active });
+    bindKeys(this.shortcuts(), active);
     byId("back").onclick = () => (location.hash = "");
     byId("previous-clip").onclick = () => this.go(-1);
     byId("next-clip").onclick = () => this.go(1);
@@ -19,7 +32,7 @@ class Player {
 
   close() {
     this.loading.abort();
-    if (this.timer) this.togglePlay();
+    this.ticker.pause();
     this.clip = this.point = null;
   }
 
@@ -49,7 +62,9 @@ class Player {
 
   async addFrames(clip, part) {
     const addresses = await part("frames");
-    byId("notice").textContent = addresses ? "" : "The video has moved or changed, so its tokens stand in. --root names its new folder.";
+    byId("notice").textContent = addresses
+      ? ""
+      : "The video has moved or changed, so its tokens stand in. --root names its new folder.";
     clip.pictures = addresses && (await Promise.all(addresses.map(picture)));
     this.draw();
   }
@@ -58,7 +73,7 @@ class Player {
     Object.assign(clip, await part("model"));
     this.draw();
     const cards = (await part("similar")).map(({ id, label, score }) =>
-      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal),
+      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal)
     );
     byId("similar").replaceChildren(...cards);
   }
@@ -87,7 +102,9 @@ class Player {
   describePoint(clip, { point, tokens }) {
     const weight = clip.weights?.[point];
     const weighed = weight === undefined ? "" : weight ? `, weight ${weight.toPrecision(2)}` : ", not picked";
-    byId("point-title").textContent = point === null ? "Click a point to follow it" : `Point ${point}${weighed}: the patches it reads`;
+    byId("point-title").textContent = point === null
+      ? "Click a point to follow it"
+      : `Point ${point}${weighed}: the patches it reads`;
     const figures = Array.from({ length: point === null ? 0 : clip.samples }, (_, sample) => {
       const step = sample * clip.stride;
       const caption = element("figcaption", {}, `${clip.frames[step]}: ${clip.state(step, point)}`);
@@ -114,34 +131,25 @@ class Player {
     this.draw();
   }
 
-  togglePlay() {
+  stepSeconds() {
     const seconds = this.clip ? (this.clip.seconds.at(-1) - this.clip.seconds[0]) / (this.clip.steps - 1) : 0;
-    const interval = 1000 * Math.min(Math.max(seconds, 0.05), 0.3);
-    this.timer = this.timer ? clearInterval(this.timer) : setInterval(() => this.stepBy(1), interval);
-    byId("play").textContent = this.timer ? "Pause" : "Play";
+    return Math.min(Math.max(seconds, 0.05), 0.3);
   }
 
   go(direction) {
     const id = this.list.neighbour(this.id, direction);
-    if (id) location.hash = encodeURIComponent(id);
+    if (id) location.hash = `clip=${encodeURIComponent(id)}`;
   }
 
-  // Returns whether the key meant something.
-  press(key) {
+  shortcuts() {
     const colour = byId("colour");
-    const action = {
-      " ": () => this.togglePlay(),
-      ArrowLeft: () => this.stepBy(-1),
-      ArrowRight: () => this.stepBy(1),
+    return {
       n: () => this.go(1),
       p: () => this.go(-1),
-      c: () => (colour.selectedIndex = (colour.selectedIndex + 1) % colour.length),
+      c: () => this.draw(colour.selectedIndex = (colour.selectedIndex + 1) % colour.length),
       t: () => byId("tokens").click(),
       b: () => byId("boxes").click(),
-      Escape: () => (this.point === null ? (location.hash = "") : (this.point = null)),
-    }[key];
-    action?.();
-    this.draw();
-    return Boolean(action);
+      Escape: () => (this.point === null ? (location.hash = "") : this.draw(this.point = null)),
+    };
   }
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from tats.durable import Location
 from tats.pictures.footage import clip_pictures
-from tats.viewer import report
+from tats.viewer.reports import parts
 
 if TYPE_CHECKING:
     from tats.train.evaluation import Evaluation, Examined
@@ -30,7 +30,7 @@ def report_evaluation(
     from tats.train.evaluation import examine, score_beside
     from tats.train.runs.metrics import read_metrics
 
-    path = report.report_file(file, overwrite)
+    path = parts.report_file(file, overwrite)
     examined = examine(store, run, **options)
     result, classes = examined.result, examined.pool.classes
     other = score_beside(examined, Path(baseline), options.get("device", "auto")) if baseline else examined.untrained
@@ -43,12 +43,12 @@ def report_evaluation(
     ) + (f" On the same episodes, {other_name}: {other.accuracy:.1f}%." if other else "")
     summary = " ".join([summary, *result.caveats])
     sections = {
-        "Training": report.curves(read_metrics(Path(run)) if run else []),
-        "Accuracy by class": report.per_class(result.per_class, name, other.per_class if other else None, other_name),
-        "Confusions": report.confusions(counts, classes, classes),
-        "The worst mistakes": report.mistakes(_worst_clips(examined)),
+        "Training": parts.curves(read_metrics(Path(run)) if run else []),
+        "Accuracy by class": parts.per_class(result.per_class, name, other.per_class if other else None, other_name),
+        "Confusions": parts.confusions(counts, classes, classes),
+        "The worst mistakes": parts.mistakes(_worst_clips(examined)),
     }
-    report.write_report(path, f"{result.way}-way {result.shot}-shot accuracy: {name}", summary, sections)
+    parts.write_report(path, f"{result.way}-way {result.shot}-shot accuracy: {name}", summary, sections)
     return result
 
 
@@ -59,7 +59,7 @@ def _worst_clips(examined: Examined) -> list[tuple[str, list[np.ndarray]]]:
     asked, missed = (np.bincount(clips, minlength=len(pool.ids)) for clips in (queries, queries[wrong]))
     entries = []
     for number in np.argsort(-missed / (asked + 1), kind="stable")[
-        : min(report.MOST_MISTAKES, np.count_nonzero(missed))
+        : min(parts.MOST_MISTAKES, np.count_nonzero(missed))
     ]:
         clip, usual = examined.store[pool.ids[number]], np.bincount(guesses[wrong & (queries == number)]).argmax()
         often = f"{missed[number]} of {asked[number]} episodes"

@@ -1,5 +1,7 @@
 // Draws one moment of a clip: its picture, trails, points, boxes and the chosen point's patches.
 
+import { element } from "../../web/dom.js";
+
 const PALETTE = ["#ffc400", "#00c8ff", "#ff5aa0", "#6ee65a", "#ff8030", "#b48cff", "#00e6c8", "#ffffff"];
 const STATE_COLOURS = { visible: "#6ee65a", hidden: "#ff5a5a", unborn: "#c8c8c8" };
 const TRAIL_STEPS = 6;
@@ -7,9 +9,12 @@ const FAST = 0.5;
 
 const ramp = (share) => `hsl(${230 - 230 * Math.min(share, 1)} 100% 60%)`;
 
-function legend(clip, colouring) {
+export function legend(clip, colouring) {
   return {
-    birth: Array.from({ length: Math.min(clip.samples - 1, PALETTE.length) }, (_, sample) => [PALETTE[sample], sample + 1]),
+    birth: Array.from(
+      { length: Math.min(clip.samples - 1, PALETTE.length) },
+      (_, sample) => [PALETTE[sample], sample + 1],
+    ),
     speed: [[ramp(0), "still"], [ramp(0.5), `${FAST / 2}`], [ramp(1), `${FAST} frame sides a second`]],
     visibility: Object.entries(STATE_COLOURS).map(([state, colour]) => [colour, state]),
     weight: [[STATE_COLOURS.unborn, "not picked"], [ramp(0), "light"], [ramp(1), "heaviest"]],
@@ -20,12 +25,14 @@ function colourOf(clip, step, point, colouring) {
   const state = clip.state(step, point);
   if (colouring === "visibility" || state === "unborn") return STATE_COLOURS[state];
   if (colouring === "speed") return ramp(clip.speed(step, point) / FAST);
-  if (colouring === "weight") return clip.weights?.[point] ? ramp(Math.sqrt(clip.weights[point])) : STATE_COLOURS.unborn;
+  if (colouring === "weight") {
+    return clip.weights?.[point] ? ramp(Math.sqrt(clip.weights[point])) : STATE_COLOURS.unborn;
+  }
   return PALETTE[clip.birth[point] % PALETTE.length];
 }
 
 // 0 for a point that is not drawn.
-function emphasis(clip, step, point, view) {
+export function emphasis(clip, step, point, view) {
   if (clip.state(step, point) === "unborn" && !view.unborn) return 0;
   if (view.points === "alike" || !clip.weights) return 0.8;
   const weight = clip.weights[point];
@@ -36,7 +43,7 @@ function backdrop(clip, step, tokens) {
   return !tokens && clip.pictures ? clip.pictures[step] : clip.tokenPictures[Math.round(step / clip.stride)];
 }
 
-function drawScene(canvas, clip, view) {
+export function drawScene(canvas, clip, view) {
   const pen = canvas.getContext("2d");
   const { width, height } = canvas;
   const unit = Math.max(width, height) / 480;
@@ -101,7 +108,7 @@ function drawScene(canvas, clip, view) {
 }
 
 // The patch that a point reads in one sampled frame, with its neighbours around it.
-function patchPicture(clip, sample, point, tokens) {
+export function patchPicture(clip, sample, point, tokens) {
   const canvas = element("canvas", { width: 96, height: 96 });
   const pen = canvas.getContext("2d");
   const [col, row] = clip.patch(sample, point);

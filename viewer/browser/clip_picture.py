@@ -11,7 +11,7 @@ from tats.outputs import claim_output
 from tats.pictures.drawing import PALETTE, contact_sheet, with_boxes, with_trails
 from tats.pictures.files import encode_picture, encode_video
 from tats.pictures.footage import clip_pictures, moved_videos
-from tats.viewer.browser import Browser
+from tats.viewer.browser.answers import Browser
 
 _SHEET_PIXELS, _MOVING_PIXELS, _COLUMNS = 320, 640, 4
 _SLOWEST_FPS, _FASTEST_FPS = 4, 30

@@ -12,7 +12,7 @@ from tats.durable import Location
 from tats.pictures.drawing import PALETTE, with_boxes
 from tats.pictures.footage import scaled, video_frames
 from tats.stad.tubes.tube import Tube, tube_iou, tubes_by_video
-from tats.viewer import report
+from tats.viewer.reports import parts
 
 if TYPE_CHECKING:
     from tats.stad.evaluation import DetectorScores, Tested
@@ -40,7 +40,7 @@ def report_detector(
     from tats.stad.evaluation import evaluate_detector, examine_detector
     from tats.train.runs.metrics import read_metrics
 
-    path = report.report_file(file, overwrite)
+    path = parts.report_file(file, overwrite)
     tested = examine_detector(store, run, overwrite=overwrite, **options)
     same = {"truth": tested.truth, "split": tested.split, "device": options.get("device", "auto")}
     scores, other = tested.scores, evaluate_detector(store, baseline, **same) if baseline else None
@@ -59,15 +59,15 @@ def report_detector(
         f"{len(scores.short_videos)} shorter than their annotation."
     )
     sections = {
-        "Mean average precision": report.per_class(
+        "Mean average precision": parts.per_class(
             scores.means, name, other.means if other else None, other_name, "Measure"
         ),
-        "Training": report.curves(read_metrics(Path(scores.run))),
-        "Video-AP at 0.5 by class": report.per_class(by_class(scores), name, by_class(other), other_name),
-        "Confusions": report.confusions(counts, labels, [*columns, "(nothing)"]),
-        "The worst mistakes": report.mistakes(_worst(tested, answers)),
+        "Training": parts.curves(read_metrics(Path(scores.run))),
+        "Video-AP at 0.5 by class": parts.per_class(by_class(scores), name, by_class(other), other_name),
+        "Confusions": parts.confusions(counts, labels, [*columns, "(nothing)"]),
+        "The worst mistakes": parts.mistakes(_worst(tested, answers)),
     }
-    report.write_report(path, f"Detection: {name}", summary, sections)
+    parts.write_report(path, f"Detection: {name}", summary, sections)
     return scores
 
 
@@ -89,7 +89,7 @@ def _worst(tested: Tested, answers: list[_Answer]) -> list[tuple[str, list[np.nd
         if answer.truth.video in data.clip_of and (answer.found is None or answer.found.label != answer.truth.label)
     ]
     entries = []
-    for answer, shown in sorted(wrong, key=lambda entry: -entry[1].score if entry[1] else 0)[: report.MOST_MISTAKES]:
+    for answer, shown in sorted(wrong, key=lambda entry: -entry[1].score if entry[1] else 0)[: parts.MOST_MISTAKES]:
         truth = answer.truth
         window = data.store.windows[data.clip_of[truth.video]][0]
         own_size = data.size(truth.video)

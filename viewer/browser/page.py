@@ -1,12 +1,8 @@
 """The front end as one file: for a server, or with some clips inside it to open from disk."""
 
-import base64
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +14,17 @@ from tats.outputs import claim_output
 from tats.progress import progress_bar
 from tats.store import Store
 from tats.store.reader import unknown_clip
-from tats.viewer.browser import PARTS, Browser
+from tats.viewer.browser.answers import PARTS, Browser
+from tats.viewer.web.page import assemble, asset
 
 MOST_CLIPS = 500
 """About 200 MB, beyond which browsers struggle."""
-NO_NETWORK = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _SUFFIXES = (".html", ".htm")
-_SCRIPTS = ("data.js", "list.js", "drawing.js", "player.js", "main.js")
-
-
-def asset(name: str) -> str:
-    return files("tats.viewer").joinpath(name).read_text(encoding="utf-8")
 
 
 def front_end(answers: Mapping[str, Any] | None = None) -> bytes:
-    """The policy lets only our own script run, and lets it reach nothing but the page's server."""
-    script = "\n".join(['"use strict";', *map(asset, _SCRIPTS)])
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"{NO_NETWORK}; connect-src 'self'; script-src 'sha256-{digest}'"
-    data = json.dumps(answers, separators=(",", ":")).replace("<", "\\u003c")
-    return asset("index.html").format(policy=policy, style=asset("style.css"), data=data, script=script).encode()
+    body = asset("browser/index.html")
+    return assemble(body, styles=["browser/browser.css"], script="browser/scripts/main.js", answers=answers)
 
 
 def write_page(

@@ -1,5 +1,11 @@
 // Shows the list, or the clip that the address names after its #.
 
+import { ask, complain } from "../../web/answers.js";
+import { byId } from "../../web/dom.js";
+import { bindKeys } from "../../web/keys.js";
+import { List } from "./list.js";
+import { Player } from "./player.js";
+
 async function start() {
   const listing = await ask("listing");
   const list = new List(listing);
@@ -15,7 +21,7 @@ async function start() {
 
   let listScroll = 0;
   const route = () => {
-    const id = new URLSearchParams(`id=${location.hash.slice(1)}`).get("id");
+    const id = new URLSearchParams(location.hash.slice(1)).get("clip");
     const known = list.numbers.has(id);
     if (!byId("list").hidden) listScroll = scrollY;
     [byId("list").hidden, byId("player").hidden, byId("problem").hidden] = [known, !known, true];
@@ -29,15 +35,7 @@ async function start() {
   await list.filter();
   route();
   addEventListener("hashchange", route);
-  addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (byId("list").hidden) {
-      if (player.press(event.key)) event.preventDefault();
-    } else if (event.key === "/" && event.target !== byId("search")) {
-      event.preventDefault();
-      byId("search").focus();
-    }
-  });
+  bindKeys({ "/": () => byId("search").focus() }, () => !byId("list").hidden);
 }
 
 start().catch(complain);

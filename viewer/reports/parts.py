@@ -10,7 +10,7 @@ from tats.errors import TatsError
 from tats.outputs import Output, claim_output
 from tats.pictures.drawing import contact_sheet
 from tats.pictures.files import jpeg_address
-from tats.viewer.page import NO_NETWORK, asset
+from tats.viewer.web.page import assemble
 
 MOST_MISTAKES = 12
 _CURVE_POINTS, _MOST_MATRIX_CLASSES = 200, 30
@@ -25,13 +25,8 @@ def report_file(file: Location | None, overwrite: bool) -> Output:
 
 def write_report(file: Output, title: str, summary: str, sections: Mapping[str, str]) -> None:
     body = "".join(f"<h2>{escape(name)}</h2>{content}" for name, content in sections.items() if content)
-    page = (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        f'<meta http-equiv="Content-Security-Policy" content="{NO_NETWORK}">'
-        f"<title>{escape(title)}</title><style>{asset('style.css')}</style>"
-        f'<main class="report"><h1>{escape(title)}</h1><p>{escape(summary)}</p>{body}</main></html>'
-    )
-    file.write(page.encode())
+    page = f'<main class="report"><h1>{escape(title)}</h1><p>{escape(summary)}</p>{body}</main>'
+    file.write(assemble(page, title=title, styles=["reports/report.css"]))
 
 
 def curves(metrics: Sequence[Mapping[str, float]]) -> str:

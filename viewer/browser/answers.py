@@ -21,7 +21,7 @@ from tats.store import Store, open_store
 from tats.store.arrays import PATH_UNITS
 
 if TYPE_CHECKING:
-    from tats.viewer.insight import Insight
+    from tats.viewer.browser.insight import Insight
 
 _FRAME_PIXELS, _THUMBNAIL_PIXELS = 640, 200
 _MOST_DECODED_FOR_THUMBNAIL = 300
@@ -56,7 +56,7 @@ class Browser:
     def insight(self) -> Insight:
         """Loaded on first use: it needs torch, and the listing and the tracks should not wait for that."""
         with self._loading:
-            from tats.viewer.insight import Insight
+            from tats.viewer.browser.insight import Insight
 
             self._insight = self._insight or Insight(self.store, self._run, self._features)
             return self._insight

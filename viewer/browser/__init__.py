@@ -1,0 +1,1 @@
+"""The trajectory browser, served or as one file, and pictures of a clip."""
