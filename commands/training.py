@@ -49,18 +49,21 @@ def train(as_json: bool, **options: Any) -> None:
 @click.option("--names", is_flag=True, help="Also read class names as text; needs xclip-base or siglip2-base.")
 @point_options
 @report_options
+@click.option("--root", metavar="DIR", help="Where the videos are now, if they have moved; for the report's pictures.")
 @json_option
-def evaluate(as_json: bool, report: str | None, baseline: str | None, overwrite: bool, **options: Any) -> None:
+def evaluate(
+    as_json: bool, report: str | None, baseline: str | None, root: str | None, overwrite: bool, **options: Any
+) -> None:
     """Measure few-shot accuracy.
 
     \b
     Example:
       tats eval --store stores/mine --run runs/mine --shot 5
     """
-    if report or baseline:
+    if report or baseline or root:
         from tats.viewer import report_evaluation
 
-        result = report_evaluation(report, baseline=baseline, overwrite=overwrite, **options, progress=True)
+        result = report_evaluation(report, baseline=baseline, root=root, overwrite=overwrite, **options, progress=True)
     else:
         from tats.train import evaluate
 

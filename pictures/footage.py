@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from tats.durable import Location
-from tats.errors import VideoError
+from tats.errors import TatsError, VideoError
 from tats.extract.video.opening import open_video
 from tats.extract.video.planes import Size
 from tats.sources import fingerprint
@@ -16,6 +17,20 @@ from tats.store import Clip, QueryStore, Store
 
 def scaled(size: Size, longest: int) -> Size:
     return max(1, round(size[0] * longest / max(size))), max(1, round(size[1] * longest / max(size)))
+
+
+def existing_root(root: Location | None) -> Location | None:
+    if root is not None and not os.path.isdir(root):
+        raise TatsError(f"--root is {root}, which is not a folder. Name the folder that the videos are in now.")
+    return root
+
+
+def missing_videos_text(missing: int, total: int, root: Location | None) -> str:
+    where = f"neither where they were extracted nor in {root}" if root else "not where they were extracted"
+    return (
+        f"{missing} of {total} clips are drawn without their frames: the videos are {where}, or have changed. "
+        "Name the folder that holds them with --root."
+    )
 
 
 def moved_videos(clip_ids: Sequence[str], root: Location | None) -> list[str]:
@@ -28,7 +43,10 @@ def video_frames(
 ) -> list[np.ndarray] | None:
     """uint8 RGB, or None unless the very file that was extracted is at its old path or below `root`."""
     known = [store.fact(clip_id, f"source_{name}") for name in ("bytes", "stamp", "sha256")]
-    for path in (*moved_videos([clip_id], root), store.fact(clip_id, "path")):
+    old = store.fact(clip_id, "path")
+    parts = Path(old).parts  # `root` may stand for any folder above the video.
+    below = [os.path.join(root, *parts[start:]) for start in range(1, len(parts))] if root else []
+    for path in (old, *moved_videos([clip_id], root), *below):
         with suppress(VideoError, OSError):
             if fingerprint.is_unchanged(path, *known):
                 wanted, frames = set(numbers), {}
@@ -59,14 +77,17 @@ def token_colours(clip: Clip) -> np.ndarray:
     return np.asarray(((values - low) / (high - low + 1e-9)).clip(0, 1) * 255, np.uint8).reshape(*clip.scale.shape, 3)
 
 
-def clip_pictures(
-    store: Store, clip: Clip, steps: Sequence[int], longest: int, root: Location | None = None, *, decode: bool = True
-) -> list[np.ndarray]:
-    """At these positions of the paths."""
-    size, numbers = scaled(clip.size, longest), path_frames(clip)
-    if decode and (frames := video_frames(store, clip.id, [numbers[step] for step in steps], size, root)):
-        return frames
-    colours = token_colours(clip)
+def clip_frames(
+    store: Store, clip: Clip, steps: Sequence[int], longest: int, root: Location | None = None
+) -> list[np.ndarray] | None:
+    """At these positions of the paths, if the video is at hand."""
+    numbers = path_frames(clip)
+    return video_frames(store, clip.id, [numbers[step] for step in steps], scaled(clip.size, longest), root)
+
+
+def token_pictures(clip: Clip, steps: Sequence[int], longest: int) -> list[np.ndarray]:
+    """What stands in for `clip_frames`."""
+    colours, size = token_colours(clip), scaled(clip.size, longest)
     centres = np.stack(np.meshgrid(*((np.arange(side) + 0.5) / side for side in size)), axis=-1)
     cells = clip.patch_cells(centres * clip.size)
     return [colours[round(step / clip.stride)].reshape(-1, 3)[cells] for step in steps]

@@ -8,6 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 PHONE = {"width": 360, "height": 740}
+LONG_NAMES = [
+    [f"Pretending to put something behind something but it falls {n}", f"{'unbroken' * 7}{n}", f"قفز طويل {n}"][n % 3]
+    for n in range(100)
+]
 
 # Each line of each text is a box, less what a scrolling ancestor hides, since a user can scroll to that.
 _FIND_PROBLEMS = """(leastPixels) => {
@@ -17,7 +21,8 @@ _FIND_PROBLEMS = """(leastPixels) => {
   if (document.documentElement.scrollWidth > wide) problems.push("the page scrolls sideways");
   for (let node; (node = walker.nextNode()); ) {
     const [text, parent, range] = [node.data.trim().slice(0, 40), node.parentElement, new Range()];
-    if (!text || parent.closest("option") || !parent.checkVisibility({ visibilityProperty: true })) continue;
+    if (!text || parent.matches("option, textarea, details:not([open])")) continue;
+    if (!parent.checkVisibility({ visibilityProperty: true })) continue;
     const scale = parent.getScreenCTM ? Math.hypot(parent.getScreenCTM().a, parent.getScreenCTM().b) : 1;
     if (scale * parseFloat(getComputedStyle(parent).fontSize) < leastPixels) problems.push(`tiny: ${text}`);
     range.selectNodeContents(node);

@@ -60,7 +60,7 @@ def test_the_report_has_every_part(work, tmp_path):
     train_detector(work / "store", tmp_path / "weak", root=work, recipe="paper", steps=3)
     report_detector(tmp_path / "r.html", work / "store", tmp_path / "weak", baseline=work / "run")
     page = (tmp_path / "r.html").read_text()
-    assert all(part in page for part in ("<polyline", "Change", "(nothing)", "data:image/jpeg", "(green)"))
+    assert all(part in page for part in ("<svg", "Change", "(nothing)", "data:image/jpeg", "True: "))
 
 
 @pytest.mark.parametrize("mode", ["run", "examples", "both"])

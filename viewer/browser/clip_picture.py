@@ -8,9 +8,10 @@ import numpy as np
 from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.outputs import claim_output
-from tats.pictures.drawing import PALETTE, contact_sheet, with_boxes, with_trails
+from tats.pictures.drawing import class_colour, contact_sheet, with_boxes, with_trails
 from tats.pictures.files import encode_picture, encode_video
-from tats.pictures.footage import clip_pictures, moved_videos
+from tats.pictures.footage import clip_frames, missing_videos_text, moved_videos, token_pictures
+from tats.progress import note
 from tats.viewer.browser.answers import Browser
 
 _SHEET_PIXELS, _MOVING_PIXELS, _COLUMNS = 320, 640, 4
@@ -37,15 +38,19 @@ def render_clip(
     output = claim_output("--render", file, (".png", ".gif", ".mp4"), overwrite=overwrite, inputs=videos)
     kind = output.suffix
     steps = range(0, len(clip.paths), clip.stride if kind == ".png" else 1)
-    pictures = clip_pictures(data, clip, steps, _SHEET_PIXELS if kind == ".png" else _MOVING_PIXELS, root)
-    weights, people = browser.insight().weights(clip), browser.insight().boxes(clip)
+    longest = _SHEET_PIXELS if kind == ".png" else _MOVING_PIXELS
+    if (pictures := clip_frames(data, clip, steps, longest, root)) is None:
+        note(missing_videos_text(1, 1, root))
+        pictures = token_pictures(clip, steps, longest)
+    weights, people = browser.insight().weights(clip), browser.people(clip)
+    note(f"DETR found no person in {clip.id}.", show=people is not None and not any(people))
     frames = []
     for step, rgb in zip(steps, pictures, strict=True):
         boxes = [
             (
                 np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2]) * np.tile(rgb.shape[1::-1], 2),
                 "",
-                PALETTE[int(who) % len(PALETTE)],
+                class_colour(int(who) - 1),
             )
             for who, _, x, y, w, h in (people[step] if people else ())
         ]

@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from tats.durable import Location
-from tats.errors import require_range
+from tats.errors import DamagedStore, require_range, some
 from tats.outputs import claim_output
-from tats.progress import progress_bar
+from tats.pictures.footage import missing_videos_text
+from tats.progress import note, progress_bar
 from tats.store import Store
 from tats.store.reader import unknown_clip
 from tats.viewer.browser.answers import PARTS, Browser
+from tats.viewer.browser.doubts import find_doubts
 from tats.viewer.web.page import assemble, asset
 
 MOST_CLIPS = 500
 """About 200 MB, beyond which browsers struggle."""
+_DAMAGED = "the cached features are damaged. Run `tats inspect-store` with --repair, then the extraction again."
 _SUFFIXES = (".html", ".htm")
 
 
@@ -47,12 +50,16 @@ def write_page(
     file = Path(path) if Path(path).suffix.lower() in _SUFFIXES else Path(path, "index.html")
     output = claim_output("--html", file, _SUFFIXES, overwrite=overwrite)
     browser = Browser(store, features, run, root)
-    numbers = _sample(browser.store, ids, sample)
-    failed = [name for name in browser.store.failed if ids not in browser.store and fnmatchcase(name, ids or "*")]
+    data = browser.store
+    wanted = _matching(data, ids)
+    doubtful = {kind: [wanted[place] for place in found] for kind, found in find_doubts(data, wanted).items()}
+    numbers, damaged = _readable(browser, _sample(data, wanted, list(doubtful.values()), sample))
+    failed = {name: why for name, why in data.failed.items() if ids not in data and fnmatchcase(name, ids or "*")}
     answers: dict[str, Any] = {
-        "listing": browser.listing(numbers, failed),
-        "statistics": {
-            name: np.round(values, 3).tolist() for name, values in browser.store.track_statistics(numbers).items()
+        "listing": browser.listing(numbers, failed | dict.fromkeys(damaged, _DAMAGED)),
+        "doubts": {
+            "figures": find_doubts(data, numbers),
+            "outside": {kind: len(set(found) - set(numbers)) for kind, found in doubtful.items()},
         },
     }
     with progress_bar(len(numbers), "Drawing", "clip", show=progress) as bar:
@@ -60,20 +67,41 @@ def write_page(
             answers |= {f"{part}/{place}": browser.part(part, number, among=numbers) for part in PARTS}
             bar.update()
     output.write(front_end(answers))
+    note(f"The page lists {some(damaged)} as failed: {_DAMAGED}", show=bool(damaged))
+    if missing := sum(answers[f"frames/{place}"] is None for place in range(len(numbers))):
+        note(missing_videos_text(missing, len(numbers), root))
     return file
 
 
-def _sample(store: Store, pattern: str | None, count: int) -> list[int]:
-    """A seeded draw that takes from each class in turn."""
-    wanted = np.arange(len(store))
-    if pattern:
-        one = store.fact(pattern, "id") if pattern in store else None
-        wanted = np.flatnonzero([name == one if one else fnmatchcase(name, pattern) for name in store.ids])
-        if not len(wanted):
-            raise unknown_clip(store.location, pattern, store.ids, store.failed)
+def _matching(store: Store, pattern: str | None) -> list[int]:
+    one = store.fact(pattern, "id") if pattern and pattern in store else None
+    wanted = [n for n, name in enumerate(store.ids) if (name == one if one else fnmatchcase(name, pattern or "*"))]
+    if pattern and not wanted:
+        raise unknown_clip(store.location, pattern, store.ids, store.failed)
+    return wanted
+
+
+def _sample(store: Store, wanted: Sequence[int], doubtful: Sequence[Sequence[int]], count: int) -> list[int]:
+    """A seeded draw that takes from each class in turn, after about an eighth from each kind of doubtful clip."""
+    shuffled = np.random.default_rng(0).permutation(wanted).tolist()
+    first = set()
+    for found in map(set, doubtful):
+        first.update([number for number in shuffled if number in found][: (count + 4) // 8])
     taken: Counter[str | None] = Counter()
     turns = {}
-    for number in np.random.default_rng(0).permutation(wanted).tolist():
-        turns[number] = taken[store.labels[number]]
+    for number in sorted(shuffled, key=lambda number: number not in first):
+        turns[number] = -1 if number in first else taken[store.labels[number]]
         taken[store.labels[number]] += 1
     return sorted(sorted(turns, key=turns.__getitem__)[:count])
+
+
+def _readable(browser: Browser, numbers: Sequence[int]) -> tuple[list[int], list[str]]:
+    """Also the ids of the rest, which are damaged."""
+    sound, damaged = [], []
+    for number in numbers:
+        try:
+            browser.people(browser.clip(browser.store.ids[number]))
+            sound.append(number)
+        except DamagedStore:
+            damaged.append(browser.store.ids[number])
+    return sound, damaged

@@ -28,7 +28,7 @@ def make_server(
 
     routes: Routes = {
         "listing": lambda _: browser.listing(),
-        "statistics": lambda _: browser.statistics,
+        "doubts": lambda _: {"figures": browser.doubts},
         rf"({'|'.join(PARTS)})/([0-9]{{1,9}})": part,
     }
     return Server(front_end(), routes, port=port)

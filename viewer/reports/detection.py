@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tats.durable import Location
+from tats.errors import TatsError
+from tats.findings import detection_findings
 from tats.pictures.drawing import PALETTE, with_boxes
-from tats.pictures.footage import scaled, video_frames
+from tats.pictures.footage import existing_root, scaled, video_frames
+from tats.stad.metrics.key_frames import find_key_frames
 from tats.stad.tubes.tube import Tube, tube_iou, tubes_by_video
 from tats.viewer.reports import parts
+from tats.viewer.reports.curves import run_curves
+from tats.viewer.reports.tube_mistakes import LEAST_OVERLAP, TubeMistake, overlaps, tube_mistakes
 
 if TYPE_CHECKING:
+    from tats.stad.annotations.annotated import Annotated
     from tats.stad.evaluation import DetectorScores, Tested
 
-_KEY, _LEAST_OVERLAP = "video_map@0.5", 0.5
+_KEY, _PICTURES, _PICTURE_PIXELS = f"video_map@{LEAST_OVERLAP}", 4, 260
+_COLOURS = {"truth": PALETTE[3], "found": PALETTE[2]}
+_MISSED_PLACES = 3
 
-
-@dataclass(frozen=True)
-class _Answer:
-    truth: Tube
-    found: Tube | None
-    """The most confident tube that overlaps it enough."""
+_Videos = list[tuple[list[Tube], list[Tube]]]
+"""The true and the detected tubes of each video."""
 
 
 def report_detector(
@@ -33,76 +36,109 @@ def report_detector(
     run: Location | None = None,
     *,
     baseline: Location | None = None,
+    root: Location | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> DetectorScores:
-    """Evaluates as `evaluate_detector` does, and writes the page."""
+    """Evaluates as `evaluate_detector` does, and writes the page. Moved videos are looked for in `root` too."""
     from tats.stad.evaluation import evaluate_detector, examine_detector
-    from tats.train.runs.metrics import read_metrics
 
     path = parts.report_file(file, overwrite)
-    tested = examine_detector(store, run, overwrite=overwrite, **options)
+    tested = examine_detector(store, run, root=_if_annotated(existing_root(root)), overwrite=overwrite, **options)
     same = {"truth": tested.truth, "split": tested.split, "device": options.get("device", "auto")}
     scores, other = tested.scores, evaluate_detector(store, baseline, **same) if baseline else None
-    name, other_name, labels = Path(scores.run).name, Path(baseline or "").name, list(scores.per_class)
-    answers = _answers(tested)
-    columns = [*labels, *sorted({a.found.label for a in answers if a.found} - set(labels))]
-    counts = np.zeros((len(labels), len(columns) + 1))
-    for answer in answers:
-        counts[labels.index(answer.truth.label), columns.index(answer.found.label) if answer.found else -1] += 1
+    videos = _as_scored(tested)
 
-    def by_class(of: DetectorScores | None) -> dict[str, float]:
-        return {label: row[_KEY] for label, row in of.per_class.items()} if of else {}
+    def by_class(of: DetectorScores) -> dict[str, float]:
+        return {label: row[_KEY] for label, row in sorted(of.per_class.items(), key=lambda entry: entry[1][_KEY])}
 
-    summary = (
-        f"{scores.videos} test videos; {len(scores.missing_videos)} are not in the store, and "
-        f"{len(scores.short_videos)} shorter than their annotation."
+    report = parts.Report(
+        title="Detection",
+        names=parts.run_names(scores.run, baseline),
+        statements=detection_findings(vars(scores)),
+        curves=run_curves(Path(scores.run)),
+        comparisons=[
+            parts.Comparison("Mean average precision", "Measure", scores.means, other.means if other else None),
+            parts.Comparison("Video-AP at 0.5 by class", "Class", by_class(scores), by_class(other) if other else None),
+        ],
+        confusions=_confusions(videos, list(scores.per_class)),
+        confusions_note="A true tube's answer is the most confident tube that overlaps it by 0.5. "
+        "Only videos in the store count here.",
+        mistakes=[_illustrated(mistake, tested.data, root) for mistake in _worst(videos)],
+        mistakes_note="The most confident wrong tubes (pink), then true tubes (green) that nothing found. "
+        "A tube is right if its overlap in time, multiplied by that in place, is at least 0.5.",
     )
-    sections = {
-        "Mean average precision": parts.per_class(
-            scores.means, name, other.means if other else None, other_name, "Measure"
-        ),
-        "Training": parts.curves(read_metrics(Path(scores.run))),
-        "Video-AP at 0.5 by class": parts.per_class(by_class(scores), name, by_class(other), other_name),
-        "Confusions": parts.confusions(counts, labels, [*columns, "(nothing)"]),
-        "The worst mistakes": parts.mistakes(_worst(tested, answers)),
-    }
-    parts.write_report(path, f"Detection: {name}", summary, sections)
+    parts.write_report(path, report, root)
     return scores
 
 
-def _answers(tested: Tested) -> list[_Answer]:
+def _if_annotated(root: Location | None) -> Location | None:
+    """A folder of moved videos need not hold annotations: the run knows its own."""
+    from tats.stad.annotations.truth import find_truth
+
+    try:
+        return root if find_truth(None, root) else None
+    except TatsError:
+        return None
+
+
+def _as_scored(tested: Tested) -> _Videos:
+    """Those in the store. Where the truth has only key frames, so have the tubes."""
     truth, found = tested.data.truth, tubes_by_video(tested.tubes)
+    keyed = find_key_frames({video: truth.by_video[video] for video in truth.test_videos})
+
+    def scored(tubes: list[Tube]) -> list[Tube]:
+        kept = [(tube, keyed[tube.video].sampled(tube) if tube.video in keyed else tube) for tube in tubes]
+        return [
+            Tube(tube.video, tube.label, part.frames, part.boxes, np.array([tube.score])) for tube, part in kept if part
+        ]
+
+    return [(scored(truth.by_video[video]), scored(found[video])) for video in tested.data.clip_of]
+
+
+def _confusions(videos: _Videos, labels: list[str]) -> parts.Confusions:
     answers = []
-    for tube in (tube for tube in truth.tubes if tube.video in truth.test_videos):
-        near = [other for other in found[tube.video] if tube_iou(tube, other) >= _LEAST_OVERLAP]
-        answers.append(_Answer(tube, max(near, key=lambda other: other.score, default=None)))
-    return answers
+    for truths, found in videos:
+        for truth in truths:
+            near = [tube for tube in found if tube_iou(truth, tube) >= LEAST_OVERLAP]
+            answers.append((truth.label, max(near, key=lambda tube: tube.score).label if near else None))
+    columns = [*labels, *sorted({answer for _, answer in answers if answer} - set(labels))]
+    counts = np.zeros((len(labels), len(columns) + 1))
+    for label, answer in answers:
+        counts[labels.index(label), columns.index(answer) if answer else -1] += 1
+    return parts.confusions(counts, labels, [*columns, "(nothing)"])
 
 
-def _worst(tested: Tested, answers: list[_Answer]) -> list[tuple[str, list[np.ndarray]]]:
-    """The most confident of the wrong answers. Where nothing overlaps the truth, the video's best tube is shown."""
-    data, found = tested.data, tubes_by_video(tested.tubes)
-    wrong = [
-        (answer, answer.found or max(found[answer.truth.video], key=lambda tube: tube.score, default=None))
-        for answer in answers
-        if answer.truth.video in data.clip_of and (answer.found is None or answer.found.label != answer.truth.label)
-    ]
-    entries = []
-    for answer, shown in sorted(wrong, key=lambda entry: -entry[1].score if entry[1] else 0)[: parts.MOST_MISTAKES]:
-        truth = answer.truth
-        window = data.store.windows[data.clip_of[truth.video]][0]
-        own_size = data.size(truth.video)
-        size, last = scaled(own_size, 260), data.frame_count(truth.video)
-        frames = np.linspace(truth.frames[0], min(truth.frames[-1], last), 3).round().astype(int).clip(max=last)
-        blank = [np.full((*size[::-1], 3), 96, np.uint8)] * len(frames)
-        factor = np.tile(np.divide(size, data.truth.sizes.get(truth.video, own_size)), 2)
-        pictures = []
-        for frame, rgb in zip(
-            frames, video_frames(data.store, window, (frames - 1).tolist(), size) or blank, strict=True
-        ):
-            tubes = [(truth, PALETTE[3]), *([(shown, PALETTE[2])] if shown and frame in shown.frames else [])]
-            pictures.append(with_boxes(rgb, [(tube.at(frame[None])[0] * factor, "", colour) for tube, colour in tubes]))
-        said = f"{shown.label} {shown.score:.2f} (pink), overlap {tube_iou(truth, shown):.2f}" if shown else "nothing"
-        entries.append((f"{truth.video}: {truth.label} (green); found {said}", pictures))
-    return entries
+def _worst(videos: _Videos) -> list[TubeMistake]:
+    mistakes = [mistake for truths, found in videos for mistake in tube_mistakes(truths, found)]
+    wrong = sorted((one for one in mistakes if one.found), key=lambda one: -one.tubes[-1].score)
+    missed = [one for one in mistakes if not one.found]
+    return [*wrong[: parts.MOST_MISTAKES - min(len(missed), _MISSED_PLACES)], *missed][: parts.MOST_MISTAKES]
+
+
+def _illustrated(mistake: TubeMistake, data: Annotated, root: Location | None) -> parts.Mistake:
+    """The pictures span both tubes, and each box is drawn only during its own."""
+    video, truth, found = mistake.tubes[0].video, mistake.truth, mistake.found
+    tubes = {kind: tube for kind, tube in (("truth", truth), ("found", found)) if tube}
+    spans = [parts.Span(kind, tube.label, int(tube.frames[0]), int(tube.frames[-1])) for kind, tube in tubes.items()]
+    own_size, count = data.size(video), data.frame_count(video)
+    ends = np.clip([min(span.first for span in spans), max(span.last for span in spans)], 1, count)
+    frames, size = (
+        np.unique(np.linspace(ends[0], ends[1], _PICTURES).round().astype(int)),
+        scaled(own_size, _PICTURE_PIXELS),
+    )
+    footage = video_frames(data.store, data.store.windows[data.clip_of[video]][0], (frames - 1).tolist(), size, root)
+    blank = [np.full((*size[::-1], 3), 96, np.uint8)] * len(frames)
+    factor = np.tile(np.divide(size, data.truth.sizes.get(video, own_size)), 2)
+    pictures = {}
+    for frame, rgb in zip(frames, footage or blank, strict=True):
+        running = [span.kind for span in spans if span.first <= frame <= span.last]
+        corners = {kind: np.sort(tubes[kind].at(frame[None]).reshape(2, 2), axis=0).ravel() for kind in running}
+        pictures[int(frame)] = with_boxes(rgb, [(corners[kind] * factor, "", _COLOURS[kind]) for kind in running])
+    overlap = ""
+    if truth and found:
+        time, place = overlaps(truth, found)
+        overlap = f"; overlap {time:.2f} in time" + f" and {place:.2f} in place" * bool(time)
+    details = [(f"Score {found.score:.2f}{overlap}.", "", "")] if found else []
+    last = max(count, *(span.last for span in spans))
+    return parts.Mistake(video, mistake.verdict, details, pictures, footage is not None, spans, last)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tats.durable import Location
-from tats.pictures.footage import clip_pictures
+from tats.findings import Statement, evaluation_findings
+from tats.pictures.footage import clip_frames, existing_root, path_frames, token_pictures
 from tats.viewer.reports import parts
+from tats.viewer.reports.curves import run_curves
 
 if TYPE_CHECKING:
     from tats.train.evaluation import Evaluation, Examined
 
-_UNTRAINED = "no training"
+_PICTURES, _PICTURE_PIXELS, _MOST_ANSWERS = 4, 200, 3
 
 
 def report_evaluation(
@@ -23,47 +26,65 @@ def report_evaluation(
     run: Location | None = None,
     *,
     baseline: Location | None = None,
+    root: Location | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Evaluation:
-    """Evaluates as `evaluate` does, and writes the page. A run's usual `baseline` is the training-free model."""
-    from tats.train.evaluation import examine, score_beside
-    from tats.train.runs.metrics import read_metrics
+    """Evaluates as `evaluate` does, and writes the page. A run's usual `baseline` is the training-free model.
 
-    path = parts.report_file(file, overwrite)
+    `root` is where the videos are now, if they have moved.
+    """
+    from tats.train.evaluation import examine, score_beside
+
+    path, root = parts.report_file(file, overwrite), existing_root(root)
     examined = examine(store, run, **options)
     result, classes = examined.result, examined.pool.classes
     other = score_beside(examined, Path(baseline), options.get("device", "auto")) if baseline else examined.untrained
-    name, other_name = (Path(folder).name if folder else _UNTRAINED for folder in (run, baseline))
+    names, statements = parts.run_names(run, baseline), evaluation_findings(result)
+    if baseline and other:
+        statements.insert(2, Statement(f"On the same episodes, {other.accuracy:.1f}% for the baseline", names[1:]))
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (examined.episodes.classes[..., None], examined.score.guesses), 1)
-    summary = (
-        f"{result.accuracy:.1f}% ± {result.ci95:.1f} over {result.episodes} episodes of {len(classes)} {result.split} "
-        f"classes, from {result.classes_from}."
-    ) + (f" On the same episodes, {other_name}: {other.accuracy:.1f}%." if other else "")
-    summary = " ".join([summary, *result.caveats])
-    sections = {
-        "Training": parts.curves(read_metrics(Path(run)) if run else []),
-        "Accuracy by class": parts.per_class(result.per_class, name, other.per_class if other else None, other_name),
-        "Confusions": parts.confusions(counts, classes, classes),
-        "The worst mistakes": parts.mistakes(_worst_clips(examined)),
-    }
-    parts.write_report(path, f"{result.way}-way {result.shot}-shot accuracy: {name}", summary, sections)
+    worst_first = dict(sorted(result.per_class.items(), key=lambda entry: entry[1]))
+    report = parts.Report(
+        title="Few-shot accuracy",
+        names=names,
+        statements=statements + (_unfinished(Path(run)) if run else []),
+        curves=run_curves(Path(run)) if run else [],
+        comparisons=[parts.Comparison("Accuracy by class", "Class", worst_first, other.per_class if other else None)],
+        confusions=parts.confusions(counts, classes, classes),
+        confusions_note="",
+        mistakes=_worst_clips(examined, root),
+        mistakes_note="The clips that are most often wrong, with shares of their wrong answers.",
+    )
+    parts.write_report(path, report, root)
     return result
 
 
-def _worst_clips(examined: Examined) -> list[tuple[str, list[np.ndarray]]]:
+def _unfinished(run: Path) -> list[Statement]:
+    from tats.train.run import episodes_done, read_settings
+
+    settings = read_settings(run)
+    done, planned = episodes_done(run, settings), settings.recipe.episodes
+    return [Statement(f"The run is unfinished: {done} of {planned} episodes.", warning=True)] * (done < planned)
+
+
+def _worst_clips(examined: Examined, root: Location | None) -> list[parts.Mistake]:
     pool, queries, guesses = examined.pool, examined.episodes.query.ravel(), examined.score.guesses.ravel()
-    truth = pool.class_of
-    wrong = guesses != truth[queries]
+    wrong = guesses != pool.class_of[queries]
     asked, missed = (np.bincount(clips, minlength=len(pool.ids)) for clips in (queries, queries[wrong]))
-    entries = []
-    for number in np.argsort(-missed / (asked + 1), kind="stable")[
-        : min(parts.MOST_MISTAKES, np.count_nonzero(missed))
-    ]:
-        clip, usual = examined.store[pool.ids[number]], np.bincount(guesses[wrong & (queries == number)]).argmax()
-        often = f"{missed[number]} of {asked[number]} episodes"
-        caption = f"{clip.id}: {clip.label}, wrong in {often}, mostly as {pool.classes[usual]}"
-        steps = np.linspace(0, len(clip.paths) - 1, 4).round().astype(int).tolist()
-        entries.append((caption, clip_pictures(examined.store, clip, steps, 200)))
-    return entries
+    worst = np.argsort(-missed / (asked + 1), kind="stable")[: min(parts.MOST_MISTAKES, np.count_nonzero(missed))]
+    mistakes = []
+    for number in worst:
+        clip, answers = examined.store[pool.ids[number]], Counter(guesses[wrong & (queries == number)].tolist())
+        details = [("It is ", str(clip.label), "")] + [
+            ("taken for ", pool.classes[answer], f": {count / missed[number]:.0%}")
+            for answer, count in answers.most_common(_MOST_ANSWERS)
+        ]
+        steps = np.linspace(0, len(clip.paths) - 1, _PICTURES).round().astype(int).tolist()
+        footage = clip_frames(examined.store, clip, steps, _PICTURE_PIXELS, root)
+        frames = [path_frames(clip)[step] for step in steps]
+        pictures = dict(zip(frames, footage or token_pictures(clip, steps, _PICTURE_PIXELS), strict=True))
+        verdict = f"Wrong in {missed[number]} of {asked[number]} episodes"
+        mistakes.append(parts.Mistake(clip.id, verdict, details, pictures, footage is not None))
+    return mistakes

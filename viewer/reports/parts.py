@@ -1,113 +1,125 @@
-"""The parts of a report: a page with no script, whose every text is escaped here."""
+"""The parts of a report, as data. report.html lays them out, and escapes every text."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from tats.durable import Location
 from tats.errors import TatsError
+from tats.findings import Statement
 from tats.outputs import Output, claim_output
-from tats.pictures.drawing import contact_sheet
 from tats.pictures.files import jpeg_address
-from tats.viewer.web.page import assemble
+from tats.pictures.footage import missing_videos_text
+from tats.progress import note
+from tats.viewer.reports.curves import Curve
+from tats.viewer.web.page import assemble, asset
 
 MOST_MISTAKES = 12
-_CURVE_POINTS, _MOST_MATRIX_CLASSES = 200, 30
-_CURVE_TITLES = {"loss": "Loss", "accuracy": "Training accuracy", "val_accuracy": "Validation accuracy"}
+_MOST_PAIRS, _MOST_MATRIX_CLASSES = 10, 120
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Percentages of a run, and perhaps of a baseline."""
+
+    title: str
+    row_title: str
+    own: Mapping[str, float]
+    other: Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Confusions:
+    labels: list[str]
+    answers: list[str]
+    """The labels, and then any others."""
+    shares: list[list[float]]
+    """[labels, answers], in percent of the row."""
+    pairs: list[tuple[str, str, float]]
+    """The commonest wrong answers."""
+    classes_left_out: int
+
+
+@dataclass(frozen=True)
+class Span:
+    """A tube's time, in frames from 1."""
+
+    kind: str
+    label: str
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    clip: str
+    verdict: str
+    details: Sequence[tuple[str, str, str]]
+    """Each line is words, a user's name, and more words."""
+    pictures: Mapping[int, np.ndarray]
+    """By frame number."""
+    has_video: bool
+    spans: Sequence[Span] = ()
+    frame_count: int = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    names: tuple[str, str]
+    """Of the run and of its baseline."""
+    statements: Sequence[Statement]
+    curves: Sequence[Curve]
+    comparisons: Sequence[Comparison]
+    confusions: Confusions
+    confusions_note: str
+    mistakes: Sequence[Mistake]
+    mistakes_note: str
 
 
 def report_file(file: Location | None, overwrite: bool) -> Output:
     if file is None:
-        raise TatsError("--baseline is shown in a report. Add --report FILE.html.")
+        raise TatsError("--baseline and --root are for a report. Add --report FILE.html.")
     return claim_output("--report", file, (".html",), overwrite=overwrite)
 
 
-def write_report(file: Output, title: str, summary: str, sections: Mapping[str, str]) -> None:
-    body = "".join(f"<h2>{escape(name)}</h2>{content}" for name, content in sections.items() if content)
-    page = f'<main class="report"><h1>{escape(title)}</h1><p>{escape(summary)}</p>{body}</main>'
-    file.write(assemble(page, title=title, styles=["reports/report.css"]))
+def write_report(file: Output, report: Report, root: Location | None) -> None:
+    from jinja2 import StrictUndefined, Template
+
+    missing = sum(not mistake.has_video for mistake in report.mistakes)
+    missing_text = missing_videos_text(missing, len(report.mistakes), root) if missing else ""
+    template = Template(asset("reports/report.html"), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    body = template.render(**vars(report), missing_videos=missing_text, jpeg_address=jpeg_address)
+    file.write(assemble(body, title=f"{report.title}: {report.names[0]}", styles=["reports/report.css"]))
+    note(missing_text, show=bool(missing))
 
 
-def curves(metrics: Sequence[Mapping[str, float]]) -> str:
-    figures = []
-    for key, title in _CURVE_TITLES.items():
-        points = np.array([(next(iter(row.values())), row[key]) for row in metrics if key in row])
-        if len(points) > 1:
-            parts = np.array_split(points, min(len(points), _CURVE_POINTS))
-            figures.append(_curve(title, next(iter(metrics[0])), np.array([part.mean(axis=0) for part in parts])))
-    return f'<div class="figures">{"".join(figures)}</div>' if figures else ""
+def run_names(run: Location | None, baseline: Location | None) -> tuple[str, str]:
+    """As much of the end of each folder's path as tells them apart."""
+    paths = [Path(folder).resolve().parts if folder else ("no training",) for folder in (run, baseline)]
+    for count in range(1, max(map(len, paths)) + 1):
+        name, other = (Path(*path[-count:]).as_posix() for path in paths)
+        if name != other:
+            return name, other
+    return paths[0][-1], f"{paths[1][-1]} (baseline)"
 
 
-def _curve(title: str, unit: str, points: np.ndarray) -> str:
-    low, high = points.min(axis=0), points.max(axis=0)
-    places = (points - low) / np.maximum(high - low, 1e-9) * (290, -140) + (45, 150)
-    line = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
-    return (
-        f'<figure><figcaption>{title}</figcaption><svg viewBox="0 0 340 175" role="img" aria-label="{title}">'
-        f'<path class="axis" d="M45 10V150H335"/><polyline points="{line}"/>'
-        f'<text x="41" y="16">{high[1]:.3g}</text><text x="41" y="150">{low[1]:.3g}</text>'
-        f'<text x="335" y="166">{escape(unit)} {high[0]:.0f}</text></svg></figure>'
-    )
-
-
-def per_class(
-    scores: Mapping[str, float],
-    name: str,
-    baseline: Mapping[str, float] | None,
-    baseline_name: str,
-    what: str = "Class",
-) -> str:
-    """Percentages, worst class first."""
-
-    def bar(percent: float, kind: str) -> str:
-        return f'<td class="bar"><span class="{kind}" style="width:{0.7 * percent:.1f}%"></span> {percent:.1f}</td>'
-
-    rows = []
-    for label, value in sorted(scores.items(), key=lambda entry: entry[1]):
-        other = (
-            f"{bar(baseline.get(label, 0), 'other')}<td>{value - baseline.get(label, 0):+.1f}</td>" if baseline else ""
-        )
-        rows.append(f"<tr><th>{escape(label)}</th>{bar(value, 'own')}{other}</tr>")
-    heads = [what, name, *([baseline_name, "Change"] if baseline else [])]
-    return (
-        f'<table class="wide"><tr>{"".join(f"<th>{escape(head)}</th>" for head in heads)}</tr>{"".join(rows)}</table>'
-    )
-
-
-def confusions(counts: np.ndarray, labels: Sequence[str], answers: Sequence[str]) -> str:
-    """From counts [labels, answers], whose answers start with the labels."""
+def confusions(counts: np.ndarray, labels: Sequence[str], answers: Sequence[str]) -> Confusions:
+    """From counts [labels, answers], whose answers start with the labels. Of very many, the most confused are kept."""
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
-    wrong = sorted(
-        ((share, row, col) for (row, col), share in np.ndenumerate(shares) if row != col and share), reverse=True
+    wrong = shares * (1 - np.eye(*shares.shape))
+    worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:_MOST_PAIRS], wrong.shape), strict=True)
+    involved = wrong.sum(axis=1) + wrong.sum(axis=0)[: len(labels)]
+    rows = sorted(np.argsort(-involved, kind="stable")[:_MOST_MATRIX_CLASSES].tolist())
+    columns = [*rows, *range(len(labels), len(answers))]
+    return Confusions(
+        labels=[labels[row] for row in rows],
+        answers=[answers[column] for column in columns],
+        shares=shares[np.ix_(rows, columns)].tolist(),
+        pairs=[
+            (labels[row], answers[column], float(wrong[row, column])) for row, column in worst if wrong[row, column]
+        ],
+        classes_left_out=len(labels) - len(rows),
     )
-    listed = "".join(
-        f"<li>{escape(labels[row])} taken for {escape(answers[col])}: {share:.1f}%</li>"
-        for share, row, col in wrong[:10]
-    )
-    if len(labels) > _MOST_MATRIX_CLASSES:
-        return f"<ol>{listed}</ol>"
-    head = "".join(f"<th><span>{escape(answer)}</span></th>" for answer in answers)
-    rows = "".join(
-        f"<tr><th>{escape(label)}</th>"
-        + "".join(
-            f'<td style="--share:{(share / 100) ** 0.5:.2f}">{f"{share:.0f}" if share >= 0.5 else ""}</td>'
-            for share in row
-        )
-        + "</tr>"
-        for label, row in zip(labels, shares, strict=True)
-    )
-    return (
-        '<p>Rows are the truth and columns the answer, in percent of the row.</p><div class="figures">'
-        f'<div class="scroll"><table class="matrix"><tr><th></th>{head}</tr>{rows}</table></div><ol>{listed}</ol></div>'
-    )
-
-
-def mistakes(entries: Sequence[tuple[str, Sequence[np.ndarray]]]) -> str:
-    """Each is a caption and a few frames."""
-    figures = (
-        f'<figure><img alt="" src="{jpeg_address(contact_sheet(frames, len(frames)))}">'
-        f"<figcaption>{escape(caption)}</figcaption></figure>"
-        for caption, frames in entries
-    )
-    return f'<div class="mistakes">{"".join(figures)}</div>' if entries else "<p>None.</p>"

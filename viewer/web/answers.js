@@ -5,7 +5,9 @@ import { byId } from "./dom.js";
 const embedded = JSON.parse(byId("answers").textContent);
 
 export class ServerStopped extends Error {
-  message = "The server has stopped. Start it again, and open the address that it prints.";
+  constructor() {
+    super("The server has stopped. Start it again, and open the address that it prints.");
+  }
 }
 
 async function request(name, options) {

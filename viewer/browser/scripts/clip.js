@@ -22,7 +22,9 @@ export class Clip {
     this.stride = (this.steps - 1) / (this.samples - 1);
     const colours = unpacked(answer.colours);
     this.tokenPictures = Array.from({ length: this.samples }, (_, sample) => this.tokenPicture(colours, sample));
-    this.pictures = this.weights = this.boxes = null;
+    this.pictures = this.weights = null;
+    // For playing: its own speed, unless that is too fast or too slow to follow.
+    this.stepSeconds = Math.min(Math.max((this.seconds.at(-1) - this.seconds[0]) / (this.steps - 1), 0.05), 0.3);
   }
 
   tokenPicture(colours, sample) {

@@ -1,71 +1,100 @@
 // The clip player. The tracks show at once; frames, weights and similar clips follow as they arrive.
 
-import { ask } from "../../web/answers.js";
-import { byId, element } from "../../web/dom.js";
+import { ask, complain } from "../../web/answers.js";
+import { byId, named } from "../../web/dom.js";
 import { bindKeys } from "../../web/keys.js";
 import { controlPlayback, Ticker } from "../../web/playback.js";
+import { bindControls, change, DISPLAY, leaveClip, stepToClip, view } from "./address.js";
+import { card, returnTo } from "./cards.js";
 import { Clip, picture } from "./clip.js";
-import { drawScene, emphasis, legend, patchPicture } from "./drawing.js";
-import { card } from "./list.js";
+import { showDetails } from "./details.js";
+import { drawScene, emphasis } from "./drawing.js";
 
 const CANVAS_PIXELS = 1280;
 const HEAD_START_MS = 500;
 const CLICK_PIXELS = 16;
+const NO_VIDEO = "The video has moved or changed, so its tokens stand in. --root names its new folder.";
 
 export class Player {
+  clip = null;
+  loading = new AbortController();
+  ticker = new Ticker(() => this.stepBy(1), () => this.clip?.stepSeconds ?? 1);
+
   constructor(list) {
     this.list = list;
-    this.clip = this.point = null;
-    this.loading = new AbortController();
-    for (const name of ["scrubber", "colour", "points", "trails", "unborn", "tokens", "boxes"]) {
-      byId(name).oninput = () => this.draw();
-    }
-    const active = () => !byId("player").hidden;
-    this.ticker = new Ticker(() => this.stepBy(1), () => this.stepSeconds());
-    controlPlayback({ media: this.ticker, button: byId("play"), step: (steps) => this.stepBy(steps), active });
-    bindKeys(this.shortcuts(), active);
-    byId("back").onclick = () => (location.hash = "");
+    this.showControls = bindControls(DISPLAY, () => this.draw());
+    byId("scrubber").oninput = () => this.show({ step: byId("scrubber").valueAsNumber });
+    byId("back").onclick = () => leaveClip({ toList: true });
     byId("previous-clip").onclick = () => this.go(-1);
     byId("next-clip").onclick = () => this.go(1);
     byId("canvas").onclick = (event) => this.choose(event);
+    addEventListener("resize", () => this.draw());
+    const active = () => !byId("player").hidden;
+    controlPlayback({ media: this.ticker, button: byId("play"), step: (steps) => this.stepBy(steps), active });
+    bindKeys({
+      n: () => this.go(1),
+      p: () => this.go(-1),
+      c: () => this.nextColouring(),
+      t: () => byId("tokens").click(),
+      b: () => byId("boxes").click(),
+      Escape: () => (view.point < 0 ? leaveClip() : this.show({ point: -1 })),
+    }, active);
   }
 
+  // Nothing of one clip may stay under the name of the next.
   close() {
     this.loading.abort();
     this.ticker.pause();
-    this.clip = this.point = null;
+    this.clip = null;
+    byId("loaded").hidden = true;
+    for (const name of ["notice", "remarks", "similar"]) byId(name).replaceChildren();
   }
 
-  async open(id) {
-    this.close();
+  async open(row, memory) {
     const { signal } = (this.loading = new AbortController());
-    const part = async (name) => {
-      const answer = await ask(`${name}/${this.list.numbers.get(id)}`, signal);
-      signal.throwIfAborted();
-      return answer;
+    const part = (name) => ask(`${name}/${row.number}`, signal);
+    // Each part takes the place of its own word of waiting, whether it comes or fails.
+    const failed = (place) => (error) => {
+      if (!signal.aborted) byId(place).replaceChildren();
+      complain(error);
     };
-    this.id = byId("name").textContent = byId("name").title = id;
-    byId("previous-clip").disabled = !this.list.neighbour(id, -1);
-    byId("next-clip").disabled = !this.list.neighbour(id, 1);
-    byId("similar").replaceChildren("Looking...");
+    this.row = row;
+    this.showControls();
+    byId("name").replaceChildren(named(row.id));
+    byId("name").focus();
+    byId("previous-clip").disabled = !this.list.neighbour(row.id, -1);
+    byId("next-clip").disabled = !this.list.neighbour(row.id, 1);
     byId("notice").textContent = "Loading...";
-    const clip = (this.clip = new Clip(await part("clip")));
+    const answer = await part("clip").catch(failed("notice"));
+    if (!answer) return;
+    const clip = this.begin(new Clip(answer));
+    scrollTo(0, memory.scroll);
+    const untouched = scrollY;
+    // The model's first answer keeps the server busy for seconds, so frames get a head start.
+    const frames = this.addFrames(clip, part).catch(failed("notice"));
+    await Promise.race([frames, new Promise((resolve) => setTimeout(resolve, HEAD_START_MS))]);
+    await this.addInsight(clip, part, signal).catch(failed("similar"));
+    if (!signal.aborted && scrollY === untouched) returnTo(byId("similar"), memory);
+  }
+
+  begin(clip) {
     const factor = CANVAS_PIXELS / Math.max(...clip.size);
     Object.assign(byId("canvas"), { width: clip.size[0] * factor, height: clip.size[1] * factor });
-    Object.assign(byId("scrubber"), { max: clip.steps - 1, value: Math.floor(clip.steps / 2) });
+    byId("scrubber").max = clip.steps - 1;
+    byId("similar").textContent = "Looking...";
+    byId("loaded").hidden = false;
+    if (view.step < 0 || view.step >= clip.steps) view.step = Math.floor(clip.steps / 2);
+    if (view.point >= clip.points) view.point = -1;
+    this.clip = clip;
     this.draw();
-    // The model's first answer keeps the server busy for seconds, so frames get a head start.
-    const frames = this.addFrames(clip, part);
-    await Promise.race([frames, new Promise((resolve) => setTimeout(resolve, HEAD_START_MS))]);
-    await Promise.all([frames, this.addInsight(clip, part, signal)]);
+    return clip;
   }
 
   async addFrames(clip, part) {
     const addresses = await part("frames");
-    byId("notice").textContent = addresses
-      ? ""
-      : "The video has moved or changed, so its tokens stand in. --root names its new folder.";
     clip.pictures = addresses && (await Promise.all(addresses.map(picture)));
+    if (clip !== this.clip) return;
+    byId("notice").textContent = addresses ? "" : NO_VIDEO;
     this.draw();
   }
 
@@ -73,83 +102,48 @@ export class Player {
     Object.assign(clip, await part("model"));
     this.draw();
     const cards = (await part("similar")).map(({ id, label, score }) =>
-      card(this.list.numbers.get(id), id, [score.toFixed(2), label].filter(Boolean).join(", "), signal)
+      card(this.list.byId.get(id), [score.toFixed(2), label], signal)
     );
-    byId("similar").replaceChildren(...cards);
+    byId("similar").replaceChildren(...(cards.length ? cards : ["There is no other clip here."]));
   }
 
-  view() {
-    const view = { step: byId("scrubber").valueAsNumber, point: this.point };
-    for (const name of ["colour", "points"]) view[name] = byId(name).value;
-    for (const name of ["trails", "unborn", "tokens", "boxes"]) view[name] = byId(name).checked;
-    return view;
+  show(changes) {
+    change(changes);
+    this.draw();
   }
 
   draw() {
-    const [clip, view] = [this.clip, this.view()];
-    if (!clip) return;
-    drawScene(byId("canvas"), clip, view);
-    byId("time").textContent = `frame ${clip.frames[view.step]}, ${clip.seconds[view.step].toFixed(2)} s`;
-    byId("boxes").disabled = !clip.boxes;
-    const swatch = ([colour, text]) => element("span", {}, element("i", { style: `background:${colour}` }), text);
-    byId("legend").replaceChildren(...legend(clip, view.colour).map(swatch));
-    const picked = clip.weights ? `; ${this.list.listing.model} picks ${clip.weights.filter(Boolean).length}` : "";
-    const label = this.list.listing.labels[this.list.numbers.get(this.id)] ?? "No class";
-    byId("facts").textContent = `${label}, ${clip.size.join(" x ")}, ${clip.points} points${picked}.`;
-    this.describePoint(clip, view);
-  }
-
-  describePoint(clip, { point, tokens }) {
-    const weight = clip.weights?.[point];
-    const weighed = weight === undefined ? "" : weight ? `, weight ${weight.toPrecision(2)}` : ", not picked";
-    byId("point-title").textContent = point === null
-      ? "Click a point to follow it"
-      : `Point ${point}${weighed}: the patches it reads`;
-    const figures = Array.from({ length: point === null ? 0 : clip.samples }, (_, sample) => {
-      const step = sample * clip.stride;
-      const caption = element("figcaption", {}, `${clip.frames[step]}: ${clip.state(step, point)}`);
-      return element("figure", {}, patchPicture(clip, sample, point, tokens), caption);
-    });
-    byId("patches").replaceChildren(...figures);
+    if (!this.clip) return;
+    byId("scrubber").value = view.step;
+    byId("remarks").replaceChildren(...this.list.remarks(this.row));
+    drawScene(byId("canvas"), this.clip, view);
+    showDetails(this.clip, view, this.row.label, this.list.listing.model);
   }
 
   choose(event) {
-    const [clip, view, box] = [this.clip, this.view(), byId("canvas").getBoundingClientRect()];
-    let least = CLICK_PIXELS;
-    this.point = null;
-    for (let point = 0; point < (clip?.points ?? 0); point++) {
+    const [clip, box] = [this.clip, byId("canvas").getBoundingClientRect()];
+    let [least, nearest] = [CLICK_PIXELS, -1];
+    for (let point = 0; point < clip.points; point++) {
       const [x, y] = clip.at(view.step, point);
       const distance = Math.hypot(box.left + x * box.width - event.clientX, box.top + y * box.height - event.clientY);
-      if (distance < least && emphasis(clip, view.step, point, view)) [least, this.point] = [distance, point];
+      if (distance < least && emphasis(clip, view.step, point, view)) [least, nearest] = [distance, point];
     }
-    this.draw();
+    this.show({ point: nearest });
   }
 
   stepBy(steps) {
-    if (!this.clip) return;
-    byId("scrubber").value = (byId("scrubber").valueAsNumber + steps + this.clip.steps) % this.clip.steps;
-    this.draw();
+    const count = this.clip?.steps;
+    if (count) this.show({ step: (view.step + (steps % count) + count) % count });
   }
 
-  stepSeconds() {
-    const seconds = this.clip ? (this.clip.seconds.at(-1) - this.clip.seconds[0]) / (this.clip.steps - 1) : 0;
-    return Math.min(Math.max(seconds, 0.05), 0.3);
+  nextColouring() {
+    const { options, selectedIndex } = byId("colour");
+    this.show({ colour: options[(selectedIndex + 1) % options.length].value });
+    this.showControls();
   }
 
   go(direction) {
-    const id = this.list.neighbour(this.id, direction);
-    if (id) location.hash = `clip=${encodeURIComponent(id)}`;
-  }
-
-  shortcuts() {
-    const colour = byId("colour");
-    return {
-      n: () => this.go(1),
-      p: () => this.go(-1),
-      c: () => this.draw(colour.selectedIndex = (colour.selectedIndex + 1) % colour.length),
-      t: () => byId("tokens").click(),
-      b: () => byId("boxes").click(),
-      Escape: () => (this.point === null ? (location.hash = "") : this.draw(this.point = null)),
-    };
+    const id = this.list.neighbour(view.clip, direction);
+    if (id) stepToClip(id);
   }
 }
