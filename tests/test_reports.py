@@ -63,7 +63,7 @@ def test_a_report_says_all_that_the_terminal_does(page, trained, tmp_path):
     assert titles == ["Loss", "Training accuracy (%)", "Validation accuracy (%)"]
     assert re.search(r"kept checkpoint: episode \d of 3", page.locator(".curves figure").last.inner_text())
     worst = page.inner_text(".mistakes section")
-    assert "mostly" not in worst and re.search(r"taken for .*: \d+%", worst)
+    assert "mostly" not in worst and re.search(r"Taken for .*: \d+%", worst)
     assert "--root" in page.inner_text("p.warning") and not text_problems(page)
 
 

@@ -268,6 +268,10 @@ def test_a_hundred_long_names_fit_a_phone_and_the_page_is_kept(page, tmp_path, f
         page.goto(page.locator("#cards .card").first.evaluate("card => card.href") + "&point=1")
         expect(page.locator("#similar .card")).to_have_count(8)
         assert not text_problems(page)
+        for key in ("p", "Escape"):  # To the last clip of the page before.
+            page.keyboard.press(key)
+        expect(page.locator("#cards .card").nth(47)).to_be_focused()
+        expect(page.locator("#cards .card").nth(47)).to_be_in_viewport()
 
 
 def test_moved_videos_are_named_and_root_finds_them(page, tmp_path, few, backbone, capsys):

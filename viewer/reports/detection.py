@@ -66,7 +66,8 @@ def report_detector(
         "Only videos in the store count here.",
         mistakes=[_illustrated(mistake, tested.data, root) for mistake in _worst(videos)],
         mistakes_note="The most confident wrong tubes (pink), then true tubes (green) that nothing found. "
-        "A tube is right if its overlap in time, multiplied by that in place, is at least 0.5.",
+        "A tube is right if its overlap in time, multiplied by that in place, is at least 0.5. "
+        "Frames count from 1, as in annotations.",
     )
     parts.write_report(path, report, root)
     return scores

@@ -77,8 +77,8 @@ def _worst_clips(examined: Examined, root: Location | None) -> list[parts.Mistak
     mistakes = []
     for number in worst:
         clip, answers = examined.store[pool.ids[number]], Counter(guesses[wrong & (queries == number)].tolist())
-        details = [("It is ", str(clip.label), "")] + [
-            ("taken for ", pool.classes[answer], f": {count / missed[number]:.0%}")
+        details = [("True: ", str(clip.label), "")] + [
+            ("Taken for ", pool.classes[answer], f": {count / missed[number]:.0%}")
             for answer, count in answers.most_common(_MOST_ANSWERS)
         ]
         steps = np.linspace(0, len(clip.paths) - 1, _PICTURES).round().astype(int).tolist()

@@ -82,15 +82,19 @@ export function openClip(clip) {
   visit(showing(clip), { parents: [...memory.parents, { state: { ...view }, scroll: scrollY, card: clip }] });
 }
 
-// In place of the clip that is open.
+// In place of the clip that is open. The list will then have to seek its card.
 export function stepToClip(clip) {
-  const parents = memory.parents.map((parent, _, all) => (all.length === 1 ? { ...parent, card: clip } : parent));
+  const parents = memory.parents.map((
+    parent,
+    _,
+    all,
+  ) => (all.length > 1 ? parent : { ...parent, card: clip, seek: true }));
   visit(showing(clip), { parents });
 }
 
 // To the view that the clip was opened from, or straight to the list.
 export function leaveClip({ toList = false } = {}) {
-  const list = { state: showing(""), card: view.clip };
+  const list = { state: showing(""), card: view.clip, seek: true };
   const parents = memory.parents[0]?.state.clip === "" ? memory.parents : [list, ...memory.parents];
   const depth = toList ? 0 : parents.length - 1;
   const { state, ...remembered } = parents[depth];

@@ -1,6 +1,6 @@
 // A clip's card, and what is said of a doubtful or failed clip.
 
-import { ask } from "../../web/answers.js";
+import { ask, complain, ServerStopped } from "../../web/answers.js";
 import { element, named } from "../../web/dom.js";
 import { linkTo, openClip } from "./address.js";
 
@@ -39,7 +39,7 @@ export function card(row, details, signal) {
   };
   ask(`thumbnail/${row.number}`, signal).then(
     (address) => (image.src = address),
-    (error) => made.append(failure(error.message)),
+    (error) => (error instanceof ServerStopped ? complain(error) : made.append(failure(error.message))),
   );
   return made;
 }

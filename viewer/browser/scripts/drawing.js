@@ -82,15 +82,22 @@ function drawPoints(pen, clip, view, unit) {
 function drawPeople(pen, rows, unit, fontSize) {
   const { width, height } = pen.canvas;
   Object.assign(pen, { font: `${fontSize}px system-ui, sans-serif`, textBaseline: "middle" });
+  const [labels, down] = [[], 1.3 * fontSize];
   for (const [identity, score, x, y, w, h] of rows) {
     const [left, top] = [(x - w / 2) * width, (y - h / 2) * height];
     const colour = PALETTE[(identity - 1) % PALETTE.length];
     strokeEdged(pen, rectangle(left, top, w * width, h * height), colour, 1.4 * unit, 0.7 * unit);
     const text = ` #${identity} ${score.toFixed(2)} `;
-    const [across, down] = [pen.measureText(text).width, 1.3 * fontSize];
-    const corner = [Math.max(0, Math.min(left, width - across)), Math.max(0, top - down)];
-    Object.assign(pen, { fillStyle: colour }).fillRect(...corner, across, down);
-    Object.assign(pen, { fillStyle: "#000" }).fillText(text, corner[0], corner[1] + down / 2);
+    const across = pen.measureText(text).width;
+    const label = { text, colour, across, x: Math.max(0, Math.min(left, width - across)), y: Math.max(0, top - down) };
+    const covers = (other) =>
+      Math.abs(other.y - label.y) < down && other.x < label.x + across && label.x < other.x + other.across;
+    while (labels.some(covers)) label.y += unit;
+    labels.push(label);
+  }
+  for (const { text, colour, across, x, y } of labels) {
+    Object.assign(pen, { fillStyle: colour }).fillRect(x, y, across, down);
+    Object.assign(pen, { fillStyle: "#000" }).fillText(text, x, y + down / 2);
   }
 }
 

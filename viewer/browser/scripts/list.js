@@ -37,8 +37,11 @@ export class List {
 
   open(memory) {
     this.showFilters();
-    this.draw();
+    const place = memory.seek ? this.matching().findIndex((row) => row.id === memory.card) : -1;
+    memory.seek = false;
+    this.turnTo(place < 0 ? view.page : 1 + Math.floor(place / PAGE_CLIPS));
     returnTo(byId("cards"), memory);
+    if (place >= 0) document.activeElement.scrollIntoView({ block: "nearest" });
   }
 
   // A browser opens few connections, and a clip should not queue behind thumbnails.
