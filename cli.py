@@ -11,7 +11,7 @@ from tats.commands import demo, detection, extraction, inspection, recognition, 
 from tats.errors import TatsError, lacks_memory
 from tats.progress import note, plain_lines
 
-_RESUMABLE = ("extract", "train", "sweep", "demo")
+_RESUMABLE = ("extract", "train", "sweep", "reproduce", "demo")
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"], "max_content_width": 110})

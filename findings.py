@@ -25,10 +25,11 @@ def evaluation_findings(result: Evaluation) -> list[Statement]:
     origin = re.sub(r"^seed (\d+)$", r"a random division of the classes (--split-seed \1)", result.classes_from)
     facts = [
         f"{result.way}-way {result.shot}-shot accuracy: {result.accuracy:.1f}% ± {result.ci95:.1f} "
-        f"({result.run or 'no training'})",
+        f"({result.run or result.own_model or 'no training'})",
         "With other clips of these classes: {:.1f} to {:.1f}%. ".format(*result.clips_interval)
         + "The ± covers only the draw of episodes; both are 95% intervals.",
         *([f"With no training, on the same episodes: {untrained:.1f}%"] if untrained is not None else []),
+        *_difference(result),
         f"{result.episodes} episodes{' by group' * result.by_group}, seed {result.seed}; "
         f"{len(result.per_class)} classes and {result.clips} clips, of split {result.split} from {origin}",
         f"Read by {', '.join(result.encoders)}{', with the class names' * result.names}.",
@@ -41,6 +42,17 @@ def evaluation_findings(result: Evaluation) -> list[Statement]:
         text = f"Left out: {result.clips_left_out} clips that failed or are not extracted."
         warnings.append(Statement(text, warning=True))
     return [*map(Statement, facts), *warnings]
+
+
+def _difference(result: Evaluation) -> list[str]:
+    if not (gain := result.difference):
+        return []
+    low, high = gain.clips_interval
+    other = f"{gain.baseline} ({gain.baseline_accuracy:.1f}% on the same episodes)" if gain.baseline else "no training"
+    return [
+        f"Difference from {other}: {gain.points:+.1f} ± {gain.ci95:.1f} points; "
+        f"with other clips {low:+.1f} to {high:+.1f}."
+    ]
 
 
 def detection_findings(scores: Mapping[str, Any]) -> list[Statement]:

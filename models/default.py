@@ -93,8 +93,7 @@ class DefaultModel(FewShotModel):
 
         def frames() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
             for one in (Evidence(batch) for _, batch in seen()):
-                shares = one.on_patches(one.motion.shares, one.batch.cells)
-                yield from zip(one.patches[0, 1::3], shares[0, 1::3], strict=True)
+                yield from zip(one.patches[0, 1::3], one.tracked_shares[0, 1::3], strict=True)
 
         device = actors.probe.device
         actors.cpu().fit(frames())
@@ -129,9 +128,7 @@ class DefaultModel(FewShotModel):
     def named(self, of_queries: torch.Tensor, of_supports: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
         return name_logits(of_queries, of_supports, support_class, self.mixer.names)
 
-    def training_logits(
-        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
-    ) -> list[torch.Tensor]:
+    def head_logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> list[torch.Tensor]:
         """The transformer also answers alone. Otherwise it would learn nothing of what other streams know."""
         place = 2 + self.mixer.streams.index("transformer")
         alone = episode_logits(2 * (1 - across[..., place]), support_class, frames=self.stream_shapes[place][0])

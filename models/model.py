@@ -92,10 +92,14 @@ class FewShotModel(nn.Module, ABC):
         weights[select_points(clip, self.points, steady_rng(clip))] = 1
         return weights
 
-    def training_logits(
-        self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor
-    ) -> list[torch.Tensor]:
-        """Each gives a loss."""
+    def training_logits(self, queries: torch.Tensor, supports: torch.Tensor) -> list[torch.Tensor]:
+        """From embeddings [E, Q, width] and [E, W, shots, width]. Each gives a loss, and the first the answers."""
+        (_, way, shot, _), supports = supports.shape, supports.flatten(1, 2)
+        similar = self.similarities(torch.cat([supports, queries], dim=1), supports)
+        support_class = torch.arange(way, device=supports.device).repeat_interleave(shot)
+        return self.head_logits(similar[:, way * shot :], similar[:, : way * shot], support_class)
+
+    def head_logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> list[torch.Tensor]:
         return [self.logits(across, among, support_class)]
 
     def named(self, of_queries: torch.Tensor, of_supports: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:

@@ -15,9 +15,17 @@ from tats.models.points.tokens import Tats, gather, grid_cells, track_cells
 from tats.store import Clip
 
 
+def paper_rate_factor(fraction_done: float) -> float:
+    """The official 50 epochs, scaled: 5 of warm-up, then a tenth from the 20th and again from the 40th."""
+    if fraction_done < 0.1:
+        return 0.01 + 0.99 * fraction_done / 0.1
+    return 1.0 if fraction_done < 0.4 else 0.1 if fraction_done < 0.8 else 0.01
+
+
 class PaperModel(FewShotModel):
     cpu_clips = 2
     compares_supports = False
+    learning_rate_factor = staticmethod(paper_rate_factor)
 
     def __init__(self, shape: TokenShape, points: PointSettings, classes: int) -> None:
         super().__init__()
@@ -44,9 +52,3 @@ class PaperModel(FewShotModel):
 
     def logits(self, across: torch.Tensor, among: torch.Tensor, support_class: torch.Tensor) -> torch.Tensor:
         return episode_logits(2 * (1 - across[..., 0]), support_class, frames=self.stream_shapes[0][0])
-
-    def learning_rate_factor(self, fraction_done: float) -> float:
-        """The official 50 epochs, scaled: 5 of warm-up, then a tenth from the 20th and again from the 40th."""
-        if fraction_done < 0.1:
-            return 0.01 + 0.99 * fraction_done / 0.1
-        return 1.0 if fraction_done < 0.4 else 0.1 if fraction_done < 0.8 else 0.01

@@ -1,5 +1,7 @@
 """Runs a grid of settings from one cache."""
 
-from tats.study.grid import Cell, sweep
+from tats.study.grid import sweep
+from tats.study.reproduction import Reproduction, reproduce
+from tats.study.tables import Cell
 
-__all__ = ["Cell", "sweep"]
+__all__ = ["Cell", "Reproduction", "reproduce", "sweep"]

@@ -12,31 +12,28 @@ import numpy as np
 from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
 from tats.hardware import pick_device
+from tats.models.default import DefaultModel
 from tats.models.encoders import family, pooled_encoders
-from tats.names import name_key
+from tats.models.model import FewShotModel, TokenShape
+from tats.models.own import OwnModel, code_sha256, is_own, own_class
 from tats.progress import note
-from tats.sources.benchmarks import BENCHMARKS, SAW_KINETICS
+from tats.sources.benchmarks import SAW_KINETICS
 from tats.store import Store, open_store
 from tats.train.data.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool
-from tats.train.data.footage import benchmark_of, classes_overlapping, refuse_seen_labels
-from tats.train.data.splits import (
-    given_splits,
-    listed_labels,
-    refuse_shared_clips,
-    respelt,
-    seeded_splits,
-)
-from tats.train.interval import interval_over_clips
+from tats.train.data.footage import refuse_seen_labels
+from tats.train.held_out import HeldOut, held_out, seen_classes
+from tats.train.interval import Difference, difference, interval_over_clips
 from tats.train.run import (
     RunSettings,
     episodes_done,
     load_model,
     open_store_for,
     read_settings,
+    seeded,
     untrained_model,
 )
 from tats.train.scoring import Score, score_model
-from tats.train.settings import DEFAULT
+from tats.train.settings import DEFAULT, PAPER, OwnRecipe
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Evaluation:
     """A 95% interval that also covers the choice of clips."""
     untrained_accuracy: float | None
     """With a run, the training-free model's on the same episodes."""
+    difference: Difference | None
+    """From the baseline, or else for a run from the training-free model."""
     by_group: bool
     """Whether groups were kept apart."""
     per_class: dict[str, float]
@@ -82,7 +81,8 @@ class Examined:
     pool: Pool
     episodes: Episodes
     score: Score
-    untrained: Score | None
+    baseline: Score | None
+    """What `result.difference` is from."""
 
 
 def evaluate(store: Location | None = None, run: Location | None = None, **options: Any) -> Evaluation:
@@ -90,23 +90,55 @@ def evaluate(store: Location | None = None, run: Location | None = None, **optio
     return examine(store, run, **options).result
 
 
-def score_beside(examined: Examined, run: Path, device: str = "auto") -> Score:
-    """Another run on the very same episodes."""
-    settings, pool = read_settings(run), examined.pool
-    data = open_store_for(examined.store.location, run, settings)
-    _seen_classes(pool.classes, examined.result.split, settings, _classes_met(data, settings), str(run))
-    model, names = load_model(run, settings, pooled_encoders(data)), examined.result.names
-    return score_model(data, model, pool, examined.episodes, pick_device(device), names=names and bool(model.encoders))
-
-
 def examine(
-    store: Location | None = None,
-    run: Location | None = None,
+    store: Location | None = None, run: Location | None = None, *, way: int | None = None, shot: int = 1, **options: Any
+) -> Examined:
+    """`options` are those of `examine_shapes`."""
+    return examine_shapes(store, run, [(way, shot)], **options)[0]
+
+
+@dataclass(frozen=True)
+class _Contestant:
+    store: Store
+    model: FewShotModel
+    run: Path | None = None
+    settings: RunSettings | None = None
+    caveats: Sequence[str] = ()
+
+    def seen(self, tested: HeldOut) -> list[str]:
+        return seen_classes(self.store, tested, self.settings, self.run) if self.run and self.settings else []
+
+
+def _trained(store: Location | None, run: Path, features: Sequence[str], named: Sequence[str]) -> _Contestant:
+    settings, caveats = read_settings(run), []
+    data, recipe = open_store_for(store, run, settings, features), settings.recipe
+    model = load_model(run, settings, pooled_encoders(data), named)
+    if (finished := episodes_done(run, settings)) < recipe.episodes:
+        caveats.append(f"The run in {run} is unfinished: {finished} of {recipe.episodes} episodes.")
+    if isinstance(recipe, OwnRecipe) and recipe.code_sha256 != code_sha256(own_class(recipe.name)):
+        caveats.append(f"The file that defines {recipe.name} has changed since {run} was trained.")
+    return _Contestant(data, model, run, settings, caveats)
+
+
+def _untrained(data: Store, recipe: str, *points: Any) -> _Contestant:
+    if not is_own(recipe):
+        return _Contestant(data, untrained_model(data.tokens, pooled_encoders(data), DEFAULT.points.changed(*points)))
+    with seeded(0):
+        model = OwnModel(recipe, TokenShape.of(data.tokens), PAPER.points.changed(*points))
+    has_weights = any(True for _ in model.parameters())
+    return _Contestant(data, model, caveats=[f"{recipe} is scored with its initial weights."] * has_weights)
+
+
+def examine_shapes(
+    store: Location | None,
+    run: Location | None,
+    shapes: Sequence[tuple[int | None, int]],
     *,
+    recipe: str | Sequence[str] = (),
+    baseline: Location | None = None,
     split: str | None = None,
     splits: Location | None = None,
-    way: int | None = None,
-    shot: int = 1,
+    split_seed: int = 0,
     episodes: int = 10_000,
     seed: int = 0,
     by_group: bool | None = None,
@@ -118,124 +150,88 @@ def examine(
     features: Sequence[str] = (),
     device: str = "auto",
     progress: bool = False,
-) -> Examined:
-    """Scores `run`, or the training-free model, with one query a class in each episode.
+) -> list[Examined]:
+    """Scores `run`, or the training-free model, at each (way, shot) with one query a class. Clips are embedded once.
 
-    `split` is test where there are splits, and otherwise all. With `untrained`, the training-free model is scored
-    beside a run.
+    The run `baseline` is scored on the same episodes, and with `untrained` so is the training-free model. `recipe`
+    names the runs' own models, as module:Class; with no run, the first is scored untrained.
     """
     started = time.perf_counter()
     require_range("--episodes", episodes, 1, 10**6)
     require_range("--seed", seed, 0, 2**32 - 1)
+    require_range("--split-seed", split_seed, 0, 2**32 - 1)
     require_choice("--split", split or "test", ("test", "val", "all"))
-    where = pick_device(device)
-    settings = read_settings(Path(run)) if run else None
-    if run and settings:
-        if (points, selection, seed_frames) != (None, None, None):
-            raise TatsError("--points, --selection and --seed-frames are fixed by the run. Give them to `tats train`.")
-        data = open_store_for(store, Path(run), settings, features)
-        model = load_model(Path(run), settings, pooled_encoders(data))
-        finished, planned = episodes_done(Path(run), settings), settings.recipe.episodes
-        note(f"The run is unfinished: {finished} of {planned} episodes.", show=progress and finished < planned)
+    where, named = pick_device(device), [recipe] if isinstance(recipe, str) else list(recipe)
+    if run and (points, selection, seed_frames) != (None, None, None):
+        raise TatsError("--points, --selection and --seed-frames are fixed by the run. Give them to `tats train`.")
+    if run:
+        main = _trained(store, Path(run), features, named)
     else:
-        data = open_store(store, features)
-        model = untrained_model(
-            data.tokens, pooled_encoders(data), DEFAULT.points.changed(points, selection, seed_frames)
-        )
+        main = _untrained(open_store(store, features), named[0] if named else "", points, selection, seed_frames)
+    data, model = main.store, main.model
+    others = [_trained(store, Path(baseline), (), named)] if baseline else []
+    _require_used(named, [main, *others])
+    if names and not isinstance(model, DefaultModel):
+        raise TatsError("--names is for the default recipe; no other model reads text. Leave it out.")
+    with_untrained = untrained and bool(run or isinstance(model, OwnModel))
+    if with_untrained:
+        encoders = model.encoders if isinstance(model, DefaultModel) else pooled_encoders(data)
+        others.append(_Contestant(data, untrained_model(data.tokens, encoders)))
 
-    refuse_seen_labels(data)
-    if names and settings and settings.recipe.name == "paper":
-        raise TatsError("--names is for the default recipe; the paper's model reads no text. Leave it out.")
-    met = _classes_met(data, settings) if settings else {}
-    known = given_splits(data, Path(splits)) if splits else None
-    if known is None and split != "all":
-        # On the data that a run was trained on, its own splits hold. Another benchmark has its own.
-        benchmark = benchmark_of(data)
-        own = settings and met and (benchmark is None or benchmark.name == settings.benchmark)
-        known = respelt(settings.splits, data) if settings and own else None
-        if known is None or not set(known.classes[split or "test"]) & set(data.labels):
-            known = given_splits(data, None) or known
-    split = split or ("test" if known else "all")
-    if split == "all":
-        classes, origin = listed_labels(data), "the store"
-    else:
-        known = known or seeded_splits(listed_labels(data), None, 0)
-        refuse_shared_clips(data, known)
-        classes, origin = known.classes[split], known.origin
-    seen = _seen_classes(classes, split, settings, met, str(run)) if settings else []
+    tested = held_out(data, main.settings, split, Path(splits) if splits else None, split_seed)
+    for one in (main, *others):
+        refuse_seen_labels(one.store)
+    seen, *seen_by_others = (one.seen(tested) for one in (main, *others))
+    caveats = [caveat for one in (main, *others) for caveat in one.caveats]
+    caveats += [f"The baseline has seen classes with these names: {some(one, 20)}." for one in seen_by_others if one]
     note(f"The run has seen classes with these names: {some(seen, 20)}.", show=progress and bool(seen))
 
-    pool = make_pool(data, classes, by_group=by_group)
-    shape = fit_shape(data, pool, split, way, shot, queries=1)
-    drawn = draw_episodes(pool, shape, episodes, np.random.default_rng(seed))
-    score = score_model(data, model, pool, drawn, where, names=names, progress=progress)
-    beside = (
-        score_model(
-            data,
-            untrained_model(data.tokens, pooled_encoders(data)),
-            pool,
-            drawn,
-            where,
-            names=names,
-            progress=progress,
-        )
-        if run and untrained
-        else None
-    )
+    pool = make_pool(data, tested.classes, by_group=by_group)
+    fitted = [fit_shape(data, pool, tested.split, way, shot, queries=1) for way, shot in shapes]
+    sets = [draw_episodes(pool, shape, episodes, np.random.default_rng(seed)) for shape in fitted]
+
+    def scored(one: _Contestant) -> list[Score]:
+        reads = names and (one is main or bool(one.model.encoders))
+        return score_model(one.store, one.model, pool, sets, where, names=reads, progress=progress)
+
     listed = Counter(data.listed["label"].to_pylist())
     used = [data.tokens, *(encoder.features for encoder in model.encoders)]
-    result = Evaluation(
-        accuracy=score.accuracy,
-        ci95=score.ci95,
-        clips_interval=interval_over_clips(pool, drawn, score.guesses),
-        untrained_accuracy=beside.accuracy if beside else None,
-        by_group=pool.has_groups,
-        per_class=score.per_class,
-        encoders=list(dict.fromkeys(str(features.origin["backbone"]) for features in used)),
-        names=names,
-        caveats=[SAW_KINETICS] * any(family(features) == "xclip" for features in used),
-        way=shape.way,
-        shot=shape.shot,
-        episodes=episodes,
-        seed=seed,
-        split=split,
-        classes_from=origin,
-        clips=len(pool.ids),
-        clips_left_out=sum(listed[label] for label in classes) - len(pool.ids),
-        store=data.location,
-        run=str(run) if run else None,
-        seen_classes=seen,
-        seconds=round(time.perf_counter() - started, 2),
-    )
-    return Examined(result, data, pool, drawn, score, beside)
-
-
-def _classes_met(store: Store, settings: RunSettings) -> dict[str, set[str]]:
-    """The store's classes that hold footage the run has seen, each with the splits that it saw that in."""
-    here, there = benchmark_of(store), BENCHMARKS.get(settings.benchmark or "")
-    met: dict[str, set[str]] = {}
-    for split in ("train", "val"):
-        labels = settings.splits.classes[split]
-        found = classes_overlapping(
-            store, [content for label in labels for content in settings.seen_clips.get(label, ())]
+    examined, other_run = [], str(baseline) if baseline else None
+    for shape, drawn, score, *beside in zip(fitted, sets, *map(scored, (main, *others)), strict=True):
+        result = Evaluation(
+            accuracy=score.accuracy,
+            ci95=score.ci95,
+            clips_interval=interval_over_clips(pool, drawn, score.guesses),
+            untrained_accuracy=beside[-1].accuracy if with_untrained else None,
+            difference=difference(pool, drawn, score.guesses, beside[0].guesses, other_run) if beside else None,
+            by_group=pool.has_groups,
+            per_class=score.per_class,
+            encoders=list(dict.fromkeys(str(features.origin["backbone"]) for features in used)),
+            names=names,
+            caveats=caveats + [SAW_KINETICS] * any(family(features) == "xclip" for features in used),
+            way=shape.way,
+            shot=shape.shot,
+            episodes=episodes,
+            seed=seed,
+            split=tested.split,
+            classes_from=tested.origin,
+            clips=len(pool.ids),
+            clips_left_out=sum(listed[label] for label in tested.classes) - len(pool.ids),
+            store=data.location,
+            run=str(run) if run else None,
+            seen_classes=seen,
+            seconds=round(time.perf_counter() - started, 2),
         )
-        if here and there and here.family == there.family:  # Their classes are the same, whichever videos they drew.
-            found.update(labels)
-        for label in found:
-            met.setdefault(label, set()).add(split)
-    return met
+        examined.append(Examined(result, data, pool, drawn, score, beside[0] if beside else None))
+    return examined
 
 
-def _seen_classes(
-    classes: Sequence[str], split: str, settings: RunSettings, met: dict[str, set[str]], run: str
-) -> list[str]:
-    """Refuses held-out classes that are not held out. Equal names in unrelated data are only reported."""
-    leaked = [label for label in classes if met.get(label, set()) - {split}]
-    if leaked and split != "all":
+def _require_used(named: Sequence[str], contestants: Sequence[_Contestant]) -> None:
+    """Otherwise another model's accuracy would pass for the named one's."""
+    used = [one.settings.recipe.name for one in contestants if one.settings]
+    used += [one.model.recipe for one in contestants if isinstance(one.model, OwnModel)]
+    if unused := [name for name in named if name not in used]:
         raise TatsError(
-            f"The run in {run} was trained or validated on {some(leaked)}, so they cannot be {split} classes. "
-            "Use the run's own splits, or train again with these."
+            f"--recipe is {some(unused)}, but no run that is named was trained with it. Name its run with --run, or "
+            "leave it out."
         )
-    learnt = settings.splits.classes["train"] + (settings.splits.classes["val"] if split != "val" else [])
-    names = {name_key(label) for label in learnt}
-    return [label for label in classes if name_key(label) in names]

@@ -1,6 +1,7 @@
 """A few-shot run: its settings, and the model and the store that go with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from tats.errors import TatsError
 from tats.models.default import TRAINED_STREAMS, DefaultModel
 from tats.models.encoders import PooledEncoder
 from tats.models.model import FewShotModel, TokenShape
+from tats.models.own import OwnModel, is_own
 from tats.models.paper import PaperModel
 from tats.models.points.selection import PointSettings
 from tats.models.streams.transformer import NARROWEST
@@ -20,7 +22,7 @@ from tats.train.data.splits import Splits
 from tats.train.runs.checkpoints import MODEL, STATE, load_tensors
 from tats.train.runs.record import SETTINGS, RunRecord, require_held
 from tats.train.runs.upgrade import upgraded
-from tats.train.settings import DEFAULT, EpisodeShape, Recipe
+from tats.train.settings import DEFAULT, EpisodeShape, OwnRecipe, Recipe
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,9 @@ class RunSettings(RunRecord):
 
     @classmethod
     def parts(cls, record: dict[str, Any]) -> dict[str, Any]:
+        kind = OwnRecipe if is_own(record["recipe"]["name"]) else Recipe
         return {
-            "recipe": Recipe(**record["recipe"] | {"points": PointSettings(**record["recipe"]["points"])}),
+            "recipe": kind(**record["recipe"] | {"points": PointSettings(**record["recipe"]["points"])}),
             "shape": EpisodeShape(**record["shape"]),
             "splits": Splits(**record["splits"]),
             "tracks": FeatureSet(**record["tracks"]),
@@ -76,16 +79,41 @@ class RunSettings(RunRecord):
         classes = len(self.splits.classes["train"])
         return {"recipe": self.recipe.name, "points": self.recipe.points, "classes": classes, "width": self.width}
 
-    def build_model(self, encoders: Sequence[PooledEncoder] = ()) -> FewShotModel:
+    def build_model(self, encoders: Sequence[PooledEncoder] = (), named: Collection[str] = ()) -> FewShotModel:
+        """A user's own model only if it is among those `named` just now: a run's file must not choose code to run."""
+        if is_own(self.recipe.name) and self.recipe.name in named:
+            return OwnModel(self.recipe.name, TokenShape.of(self.tokens), self.recipe.points)
         return new_model(self.tokens, encoders, **self.model_shape)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seeds torch on the CPU and on a CUDA `device`, and gives the caller's generators back afterwards."""
+    gpus = [device] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
 
 
 def new_model(
     tokens: FeatureSet, encoders: Sequence[PooledEncoder], recipe: str, points: PointSettings, classes: int, width: int
 ) -> FewShotModel:
+    """One of ours. Never imports."""
+    if is_own(recipe):
+        raise TatsError(_unnamed("It", recipe))
     if recipe == "paper":
         return PaperModel(TokenShape.of(tokens), points, classes)
     return DefaultModel(TokenShape.of(tokens), points, classes, encoders, width)
+
+
+def _unnamed(what: str, recipe: str) -> str:
+    return (
+        f"{what} was trained with the model {recipe!r}, which is not part of tats. Only train, eval and sweep use "
+        "such a model, and only if you name it with --recipe, which runs its code."
+    )
 
 
 def untrained_model(
@@ -98,13 +126,20 @@ def read_settings(run: Path) -> RunSettings:
     return RunSettings.read(run)
 
 
-def load_model(run: Path, settings: RunSettings, encoders: Sequence[PooledEncoder] = ()) -> FewShotModel:
+def load_model(
+    run: Path, settings: RunSettings, encoders: Sequence[PooledEncoder] = (), named: Collection[str] = ()
+) -> FewShotModel:
+    name = settings.recipe.name
+    if is_own(name) and name not in named:
+        raise TatsError(_unnamed(f"The run in {run}", name))
     tensors, _ = load_tensors(run / MODEL)
-    with torch.random.fork_rng(devices=[]):
-        model = settings.build_model(encoders)
+    with seeded(settings.seed):
+        model = settings.build_model(encoders, named)
     try:
         model.load_state_dict(upgraded(tensors, model))
     except (RuntimeError, KeyError) as error:
+        if is_own(name):
+            raise TatsError(f"{run / MODEL} does not fit {name} as it is now. Undo the edit, or train anew.") from error
         raise TatsError(f"{run / MODEL} does not belong with {run / SETTINGS}. Restore the run's own files.") from error
     return model.eval()
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
+from tats.errors import TatsError
 from tats.models.model import FewShotModel
 from tats.models.names import name_vectors
+from tats.models.own import OwnModel
 from tats.models.points.playing import AS_FILMED, Playing
 from tats.progress import progress_bar
 from tats.store import Clip, Store
 from tats.train.data.cache import ClipCache
 from tats.train.data.episodes import Episodes, Pool
 from tats.train.data.loader import Request, load_batches, prepared_batch
+from tats.train.interval import over_episodes
 from tats.train.spill import SpilledRows
 
 # What is worked on at once: on a CPU it should fit the cache, on a GPU fill the device.
@@ -75,23 +79,23 @@ def score_model(
     store: Store,
     model: FewShotModel,
     pool: Pool,
-    episodes: Episodes,
+    sets: Sequence[Episodes],
     device: torch.device,
     *,
     names: bool = False,
     progress: bool = False,
-) -> Score:
-    """Embeds only the clips that were drawn, and takes bounded memory however many those are."""
+) -> list[Score]:
+    """Embeds the clips that were drawn, once for all `sets`, and takes bounded memory however many those are."""
     texts = name_vectors(pool.classes, model.encoders).to(device) if names else None
-    drawn = np.unique(np.concatenate([episodes.support, episodes.query], axis=2))
+    drawn = np.unique(np.concatenate([episodes.clips.ravel() for episodes in sets]))
     shape = len(drawn), model.embedding_width
     fits = 4 * shape[0] * shape[1] <= (
         _MOST_HELD_BYTES if device.type != "cuda" else torch.cuda.mem_get_info(device)[0] / 2
     )
     embeddings = torch.empty(shape, device=device) if fits else SpilledRows(*shape, device)
     _embed_into(embeddings, store, [pool.ids[position] for position in drawn], model.to(device), AS_FILMED, progress)
-    support, query = (np.searchsorted(drawn, clips) for clips in (episodes.support, episodes.query))
-    return score_episodes(model, embeddings, pool, Episodes(episodes.classes, support, query), texts)
+    renumbered = (Episodes(one.classes, *map(drawn.searchsorted, (one.support, one.query))) for one in sets)
+    return [score_episodes(model, embeddings, pool, episodes, texts) for episodes in renumbered]
 
 
 @torch.no_grad()
@@ -131,9 +135,10 @@ def _episode_similarities(
     rooms = torch.empty(2, at_once, embeddings.shape[1], device=embeddings.device)
 
     def gather(clips: torch.Tensor, room: torch.Tensor) -> torch.Tensor:
-        if isinstance(embeddings, SpilledRows):
-            return embeddings.index_select(0, clips.flatten()).unflatten(0, clips.shape)
-        return torch.index_select(embeddings, 0, clips.flatten(), out=room[: clips.numel()]).unflatten(0, clips.shape)
+        select = (
+            embeddings.index_select if isinstance(embeddings, SpilledRows) else partial(torch.index_select, embeddings)
+        )
+        return select(0, clips.flatten(), out=room[: clips.numel()]).unflatten(0, clips.shape)
 
     def compared(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         gathered = gather(first, rooms[0])
@@ -147,6 +152,25 @@ def _episode_similarities(
         else:
             similar = table[rows[some, :, None], support[some, None]]
         yield some, similar[:, : query.shape[1]], similar[:, query.shape[1] :]
+
+
+def _episode_logits(
+    model: FewShotModel, embeddings: Embeddings, query: torch.Tensor, support: torch.Tensor, support_class: torch.Tensor
+) -> Iterator[tuple[slice, torch.Tensor]]:
+    """Some of the episodes at a time, with their logits [E, Q, W]."""
+    if not isinstance(model, OwnModel):
+        for some, across, among in _episode_similarities(model, embeddings, query, support):
+            yield some, model.logits(across, among, support_class)
+        return
+    size = _batch_size(embeddings.device, (query.shape[1] + support.shape[1]) * embeddings.shape[1])
+    by_class = support.unflatten(1, (int(support_class[-1]) + 1, -1))
+    for some in (slice(start, start + size) for start in range(0, len(query), size)):
+        rows = (
+            embeddings.index_select(0, one.flatten()).unflatten(0, one.shape) for one in (query[some], by_class[some])
+        )
+        if (logits := model.scores(*rows)).isnan().any():
+            raise TatsError(f"{model.recipe} gave scores that are not numbers. Check it for a division by zero.")
+        yield some, logits
 
 
 def _name_scores(embeddings: Embeddings, texts: torch.Tensor | None) -> torch.Tensor | None:
@@ -170,8 +194,7 @@ def score_episodes(
     support_class = torch.arange(way, device=device).repeat_interleave(shot)
     classes, by_name = torch.from_numpy(episodes.classes).to(device), _name_scores(embeddings, texts)
     guesses = []
-    for some, across, among in _episode_similarities(model, embeddings, query, support):
-        logits = model.logits(across, among, support_class)
+    for some, logits in _episode_logits(model, embeddings, query, support, support_class):
         if by_name is not None:
             of_queries, of_supports = (by_name[clips[some, :, None], classes[some, None]] for clips in (query, support))
             logits += model.named(of_queries, of_supports, support_class)
@@ -183,7 +206,7 @@ def score_episodes(
     draws = np.bincount(episodes.classes.ravel(), minlength=len(pool.classes))
     return Score(
         accuracy=round(float(percent.mean()), 2),
-        ci95=round(float(1.96 * percent.mean(axis=1).std(ddof=min(1, count - 1)) / np.sqrt(count)), 2),
+        ci95=over_episodes(percent.mean(axis=1)),
         per_class={
             label: round(float(total / drawn), 2)
             for label, total, drawn in zip(pool.classes, totals, draws, strict=True)

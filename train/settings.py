@@ -1,8 +1,9 @@
 """What a run is trained with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tats.errors import require_choice, require_range
+from tats.errors import TatsError, require_choice, require_range
+from tats.models.own import code_sha256, is_own, own_class
 from tats.models.points.selection import USUAL_POINTS, PointSettings
 
 RECIPES = ("default", "paper")
@@ -40,9 +41,25 @@ PAPER = Recipe(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class OwnRecipe(Recipe):
+    """The paper's, around a user's model. Its name is module:Class."""
+
+    code_sha256: str
+    """Of the file that defines the class, so that an edited model is not taken for the one that was trained."""
+
+
 def find_recipe(name: str) -> Recipe:
-    require_choice("--recipe", name, RECIPES)
-    return PAPER if name == "paper" else DEFAULT
+    """For a name that the user has just given: module:Class is imported."""
+    if not is_own(name):
+        require_choice("--recipe", name, (*RECIPES, "module:Class"))
+        return PAPER if name == "paper" else DEFAULT
+    found = own_class(name)
+    chosen = {key: getattr(found, key, getattr(PAPER, key)) for key in ("learning_rate", "weight_decay")}
+    for key, value in chosen.items():
+        if not isinstance(value, int | float) or not 0 <= value <= 100:
+            raise TatsError(f"{key} of {name} is {value!r}; give a number from 0 to 100.")
+    return replace(OwnRecipe(**vars(PAPER), code_sha256=code_sha256(found)), name=name, **chosen)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,8 +28,8 @@ class SpilledRows:
         self._file.write(values.float().contiguous().cpu().numpy().data)
         self._file.flush()
 
-    def index_select(self, _: int, rows: torch.Tensor) -> torch.Tensor:
-        chosen = torch.empty(len(rows), self.shape[1])
+    def index_select(self, _: int, rows: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
+        chosen = out if out is not None and out.device.type == "cpu" else torch.empty(len(rows), self.shape[1])
         for row, target in zip(rows.tolist(), chosen.numpy(), strict=True):
             os.preadv(self._file.fileno(), [target.data], 4 * self.shape[1] * row)
-        return chosen.to(self.device)
+        return chosen.to(self.device) if out is None else out.copy_(chosen)

@@ -1,7 +1,7 @@
 """Episodic training: the episodes, their losses, and validation."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,19 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from tats.models.encoders import pooled_encoders
-from tats.models.model import compute_dtype
+from tats.errors import TatsError
+from tats.models.encoders import PooledEncoder
+from tats.models.model import FewShotModel, compute_dtype
+from tats.models.own import is_own
 from tats.models.points.tokens import Tensors
 from tats.store import Store
 from tats.train.data.cache import ClipCache
 from tats.train.data.copies import TrainingEpisode, with_copies
-from tats.train.data.episodes import Pool, draw_episodes
+from tats.train.data.episodes import Pool, draw_episodes, training_episode
 from tats.train.data.loader import Request, load_batches
 from tats.train.loop import Loop, Measured, Schedule
 from tats.train.ranks import Ranks
-from tats.train.run import RunSettings
+from tats.train.run import RunSettings, seeded
 from tats.train.runs.checkpoints import MODEL, save_tensors
 from tats.train.scoring import embed_clips, score_episodes
 from tats.train.settings import EpisodeShape
@@ -31,18 +33,34 @@ CALIBRATION_CLIPS = 2000
 _FEW_CLASSES, _MOST_MIXER_PACE = 12, 20
 
 
+def seeded_model(settings: RunSettings, encoders: Sequence[PooledEncoder]) -> FewShotModel:
+    with seeded(settings.seed):
+        model = settings.build_model(encoders, [settings.recipe.name])
+    if not any(weight.requires_grad for weight in model.parameters()):
+        name = settings.recipe.name
+        raise TatsError(f"--recipe {name} has no parameters to train. Score it with `tats eval --recipe {name}`.")
+    return model
+
+
 class Trainer(Loop):
     unit, remedy = "episode", "Check the store with --verify."
 
     def __init__(
-        self, store: Store, settings: RunSettings, pool: Pool, val: Pool, schedule: Schedule, ranks: Ranks
+        self,
+        store: Store,
+        model: FewShotModel,
+        settings: RunSettings,
+        pool: Pool,
+        val: Pool,
+        schedule: Schedule,
+        ranks: Ranks,
     ) -> None:
         self.store = ClipCache(store, processes=int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
         assert schedule.run
         self.settings, self.pool, self.val, self._kept = settings, pool, val, schedule.run / MODEL
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.seed)
-            self.model = settings.build_model(pooled_encoders(store)).to(ranks.device)
+        self.model = model.to(ranks.device)
+        if is_own(settings.recipe.name):
+            self.remedy = f"Check {settings.recipe.name} for a division by zero, or lower its learning_rate."
         # A few classes would only teach the mixer to trust a transformer that knows them by heart.
         mixer_pace = min(_MOST_MIXER_PACE, (len(pool.classes) / _FEW_CLASSES) ** 2)
         kinds: dict[tuple[float, float], list[torch.Tensor]] = {}
@@ -62,9 +80,11 @@ class Trainer(Loop):
         self._class_of = pool.class_of
         self._milestones = {-(-schedule.steps * tenth // VALIDATIONS) for tenth in range(1, VALIDATIONS + 1)}
 
+    def _seed(self, step: int) -> tuple[int, ...]:
+        return self.settings.seed, step, self.ranks.rank
+
     def episode(self, step: int) -> TrainingEpisode:
-        rng = np.random.default_rng((self.settings.seed, step, self.ranks.rank))
-        drawn = draw_episodes(self.pool, self.settings.shape, 1, rng)
+        drawn, rng = training_episode(self.pool, self.settings.shape, self._seed(step))
         return with_copies(drawn, rng, copies=self.model.takes_copies, reversible=self.settings.recipe.reverse)
 
     def train(self) -> None:
@@ -78,9 +98,7 @@ class Trainer(Loop):
     def losses(self) -> Iterator[Measured]:
         episodes, upcoming = tee(self.episode(step) for step in range(self.step, self.schedule.steps))
         requests = (
-            Request(
-                [self.pool.ids[clip] for clip in one.clips], (self.settings.seed, step, self.ranks.rank), one.playings
-            )
+            Request([self.pool.ids[clip] for clip in one.clips], self._seed(step), one.playings)
             for step, one in enumerate(upcoming, self.step)
         )
         return map(self._measure, load_batches(self.store, self.model, requests, self.ranks.device), episodes)
@@ -88,16 +106,17 @@ class Trainer(Loop):
     def _measure(self, batch: Tensors, episode: TrainingEpisode) -> Measured:
         shape, device = self.settings.shape, self.ranks.device
         self.model.train()
-        embeddings, class_logits = self.model.in_parts(batch, device)
-        supports, slots = episode.way * shape.shot, torch.arange(episode.way, device=device)
-        similar = self.model.similarities(embeddings[None], embeddings[None, :supports])
-        heads = self.model.training_logits(
-            similar[:, supports:], similar[:, :supports], slots.repeat_interleave(shape.shot)
-        )
-        logits, answers = heads[0][0], slots.repeat_interleave(shape.queries)
-        classes = torch.from_numpy(np.where(episode.copied, -1, self._class_of[episode.clips])).to(device)
-        loss = functional.cross_entropy(class_logits, classes, ignore_index=-1, label_smoothing=0.1)
-        loss = loss + sum(functional.cross_entropy(head[0], answers) for head in heads)
+        supports = episode.way * shape.shot
+        with seeded(int(np.random.SeedSequence(self._seed(self.step)).generate_state(1)[0]), device):  # For dropout.
+            embeddings, class_logits = self.model.in_parts(batch, device)
+            heads = self.model.training_logits(
+                embeddings[None, supports:], embeddings[None, :supports].unflatten(1, (episode.way, shape.shot))
+            )
+        logits, answers = heads[0][0], torch.arange(episode.way, device=device).repeat_interleave(shape.queries)
+        loss = torch.stack([functional.cross_entropy(head[0], answers) for head in heads]).sum()
+        if class_logits.shape[1]:
+            classes = torch.from_numpy(np.where(episode.copied, -1, self._class_of[episode.clips])).to(device)
+            loss = loss + functional.cross_entropy(class_logits, classes, ignore_index=-1, label_smoothing=0.1)
         return {"loss": loss, "accuracy": 100 * (logits.argmax(dim=1) == answers).float().mean()}
 
     def rate_factor(self) -> float:

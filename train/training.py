@@ -11,25 +11,21 @@ from pathlib import Path
 from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.models.default import TRAINED_STREAMS
+from tats.models.encoders import pooled_encoders
 from tats.models.streams.transformer import width_for
 from tats.progress import note
 from tats.sources.benchmarks import Benchmark
 from tats.store import Store, layout, open_store
 from tats.train.data.episodes import Pool, fit_shape, make_pool
 from tats.train.data.footage import benchmark_of, clip_contents, refuse_seen_labels
-from tats.train.data.splits import (
-    given_splits,
-    listed_labels,
-    refuse_shared_clips,
-    seeded_splits,
-)
+from tats.train.data.splits import choose_splits
 from tats.train.loop import Schedule
 from tats.train.ranks import join_ranks
 from tats.train.run import RunSettings, open_store_for, read_settings
 from tats.train.runs.checkpoints import STATE
 from tats.train.runs.metrics import require_tensorboard
 from tats.train.settings import Recipe, find_recipe
-from tats.train.trainer import Trainer
+from tats.train.trainer import Trainer, seeded_model
 
 RUNS = Path("runs")
 _BENCHMARK_SEEN_CLIPS = 16
@@ -80,8 +76,8 @@ def train(
     require_tensorboard(tensorboard)
     chosen = find_recipe(recipe)
     chosen = replace(chosen, points=chosen.points.changed(points, selection, seed_frames), reverse=reverse)
-    if reverse and recipe == "paper":
-        raise TatsError("--reverse is for the default recipe; the paper has no such augmentation. Leave it out.")
+    if reverse and recipe != "default":
+        raise TatsError(f"--reverse is for the default recipe; {recipe} has no such augmentation. Leave it out.")
     require_range("--seed", seed, 0, 2**32 - 1)
     require_range("--split-seed", split_seed, 0, 2**32 - 1)
     folder = Path(run) if run else RUNS / Path(layout.locate(store).root).name
@@ -90,10 +86,7 @@ def train(
     benchmark = benchmark_of(data)
     refuse_seen_labels(data)
 
-    classes = given_splits(data, Path(splits) if splits else None) or seeded_splits(
-        listed_labels(data), way, split_seed
-    )
-    refuse_shared_clips(data, classes)
+    classes = choose_splits(data, Path(splits) if splits else None, way, split_seed)
     if by_group is None and before and not before.by_group:
         by_group = False  # A run goes on as it began.
     pool, val = (make_pool(data, classes.classes[split], by_group=by_group) for split in ("train", "val"))
@@ -124,12 +117,13 @@ def train(
             data.encoders if chosen.name == "default" else (),
             streams=TRAINED_STREAMS if chosen.name == "default" else (),
         )
+        model = seeded_model(settings, pooled_encoders(data))  # First: a faulty one should leave no folder.
         if ranks.leads:
             held.enter_context(settings.claim(folder))
             note(_introduction(data, settings, pool), show=progress)
         ranks.wait()
         steps = -(-chosen.episodes // ranks.count)  # Each takes one episode from each process.
-        trainer = Trainer(data, settings, pool, val, Schedule(folder, steps, seed, tensorboard, progress), ranks)
+        trainer = Trainer(data, model, settings, pool, val, Schedule(folder, steps, seed, tensorboard, progress), ranks)
         resumed_from = trainer.step * ranks.count
         ranks.wait()
         if trainer.step < steps:
@@ -151,7 +145,7 @@ def train(
 
 
 def _usual_episodes(recipe: Recipe, pool: Pool, benchmark: Benchmark | None) -> int:
-    if recipe.name == "paper":
+    if recipe.name != "default":
         return benchmark.paper_episodes if benchmark else recipe.episodes
     return max(recipe.episodes, len(pool.ids) // 2, benchmark.paper_episodes if benchmark else 0)
 

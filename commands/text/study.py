@@ -1,4 +1,4 @@
-"""A sweep."""
+"""A sweep, and a benchmark's row."""
 
 from __future__ import annotations
 
@@ -8,9 +8,19 @@ from typing import TYPE_CHECKING
 from tats.commands.text.lines import table
 
 if TYPE_CHECKING:
-    from tats.study import Cell
+    from tats.study import Cell, Reproduction
+    from tats.study.tables import Table
+
+
+def _text(results: Table) -> str:
+    return "\n".join([*table(results.rows, indent=""), *results.notes])
 
 
 def sweep(cells: Sequence[Cell]) -> str:
-    rows = [[*cell.settings.values(), f"{cell.accuracy:.1f} ± {cell.ci95:.1f}"] for cell in cells]
-    return "\n".join(table([[*cells[0].settings, "accuracy"], *rows], indent=""))
+    from tats.study.tables import table_of
+
+    return _text(table_of(cells))
+
+
+def reproduction(result: Reproduction) -> str:
+    return _text(result.table())

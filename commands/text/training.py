@@ -16,8 +16,9 @@ def training(result: Training) -> str:
     if result.val_accuracy is not None:
         kept = f"the best checkpoint on validation classes ({result.val_accuracy:.1f}%)"
     split = [] if result.classes["test"] else ["--split", "all"]
+    own = ["--recipe", result.recipe] * (":" in result.recipe)
     return (
         f"{done}: the {result.recipe} recipe, {result.parameters:,} parameters, {result.episodes} episodes "
         f"({result.seconds:.0f} s). {result.run} holds {kept}.\n"
-        f"Next: {command('eval', '--store', result.store, '--run', result.run, *split)}"
+        f"Next: {command('eval', '--store', result.store, '--run', result.run, *own, *split)}"
     )

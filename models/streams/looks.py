@@ -42,7 +42,7 @@ def look(seen: Evidence) -> torch.Tensor:
     if not (actors := seen.actors):
         return plain_look(seen)
     batch, moved = seen.batch, seen.motion.elevations
-    shares = actors(seen.patches).gather(2, batch.cells).masked_fill(~batch.live, -1e4).softmax(dim=-1) * batch.live
+    shares = seen.probe.gather(2, batch.cells).masked_fill(~batch.live, -1e4).softmax(dim=-1) * batch.live
     # The 1 lets the actor's still parts count too.
     weights = (moved / moved.mean((1, 2, 3), keepdim=True).clamp_min(1e-9) + 1) * shares[..., None]
     ways = (seen.on_patches(way.sum(dim=-1), batch.cells).flatten(1) for way in weights.split([2, 1, 2], dim=-1))

@@ -9,9 +9,9 @@ Shapes: B clips, S steps, N points or samples of flow.
 import torch
 
 from tats.models.points.histograms import bins, direction_bins, elevation_bins, histogram, length, log_bins
-from tats.models.streams.stream import Evidence, Stream, unit
+from tats.models.streams.stream import FLOW_ELEVATIONS, Evidence, Stream, unit
 
-_ELEVATIONS, _PHASES = 11, 4
+_PHASES = 4
 _LAGS = (1, 2, 4, 7, 11)
 _MIRRORED, _UPSIDE_DOWN = [4, 3, 2, 1, 0, 7, 6, 5], [0, 7, 6, 5, 4, 3, 2, 1]
 """Where each of the 8 directions goes."""
@@ -36,9 +36,7 @@ def _phases(seen: Evidence) -> torch.Tensor:
 
 
 def flow_by_height(seen: Evidence) -> torch.Tensor:
-    flow = seen.flow
-    speed, elevation = log_bins(length(flow.velocity), 0.3, 9, 4), elevation_bins(flow.velocity, _ELEVATIONS)
-    return histogram(flow.weights, bins(flow.level[..., 1], -1.3, 1.3, 4), speed, elevation)
+    return seen.flow_by_height
 
 
 def limbs_by_height(seen: Evidence) -> torch.Tensor:
@@ -50,12 +48,12 @@ def limbs_by_height(seen: Evidence) -> torch.Tensor:
 
 def sweep(seen: Evidence) -> torch.Tensor:
     """How fast and how steeply each height of the actor moves."""
-    return _kept(flow_by_height(seen), _ELEVATIONS)
+    return _kept(seen.flow_by_height, FLOW_ELEVATIONS)
 
 
 def rise(seen: Evidence) -> torch.Tensor:
     """Whether it does so upwards or downwards."""
-    return _turned(flow_by_height(seen), _ELEVATIONS)
+    return _turned(seen.flow_by_height, FLOW_ELEVATIONS)
 
 
 def gait(seen: Evidence) -> torch.Tensor:

@@ -10,9 +10,11 @@ from functools import cached_property
 import torch
 from torch.nn import functional
 
+from tats.models.points.histograms import bins, elevation_bins, histogram, length, log_bins
 from tats.models.points.motion import Motion, MovingTats, Region, describe_motion
 from tats.models.streams.actor import ActorModel
 
+FLOW_ELEVATIONS = 11
 _LIKENESS_SHARPNESS, _UNTRACKED_SHARE = 1.5, 0.004
 
 
@@ -42,6 +44,13 @@ class Evidence:
         return Region.of(self.batch.flow_xy, self.batch.flow, self.batch.flow_weights.sqrt())
 
     @cached_property
+    def flow_by_height(self) -> torch.Tensor:
+        """[B, heights * speeds * FLOW_ELEVATIONS], a soft histogram."""
+        flow = self.flow
+        speed, elevation = log_bins(length(flow.velocity), 0.3, 9, 4), elevation_bins(flow.velocity, FLOW_ELEVATIONS)
+        return histogram(flow.weights, bins(flow.level[..., 1], -1.3, 1.3, 4), speed, elevation)
+
+    @cached_property
     def patches(self) -> torch.Tensor:
         """[B, T, P, D]."""
         return self.batch.codes.float().mul_(self.batch.scale[..., None])
@@ -63,9 +72,20 @@ class Evidence:
         return weights.new_zeros(*weights.shape[:2], self.patches.shape[2]).scatter_add(2, cells, weights)
 
     @cached_property
+    def tracked_shares(self) -> torch.Tensor:
+        """[B, T, P], each patch's share of the motion."""
+        return self.on_patches(self.motion.shares, self.batch.cells)
+
+    @cached_property
+    def probe(self) -> torch.Tensor:
+        """[B, T, P], the trained probe's logit that a patch shows an actor."""
+        assert self.actors
+        return self.actors(self.patches)
+
+    @cached_property
     def moving(self) -> torch.Tensor:
         """[B, T, D], the TATs pooled by their share of the motion."""
-        return pooled(self.on_patches(self.motion.shares, self.batch.cells), self.patches)
+        return pooled(self.tracked_shares, self.patches)
 
     @cached_property
     def actor_shares(self) -> torch.Tensor:
@@ -78,8 +98,7 @@ class Evidence:
         distance = (self.patches.flatten(1, 2).norm(dim=-1) ** 2 - 2 * on_background + squared).clamp_min(1e-3).sqrt()
         likeness = ((along - offset) / distance).view(self.patches.shape[:3])
         likeness = _LIKENESS_SHARPNESS * likeness / (likeness.std(dim=(1, 2), keepdim=True) + 1e-6)
-        tracked = self.on_patches(self.motion.shares, self.batch.cells)
-        shares = (likeness.softmax(dim=-1) * (tracked + _UNTRACKED_SHARE * self.batch.focus)).sqrt()
+        shares = (likeness.softmax(dim=-1) * (self.tracked_shares + _UNTRACKED_SHARE * self.batch.focus)).sqrt()
         return functional.normalize(shares, p=1, dim=-1)
 
     @cached_property
@@ -87,7 +106,7 @@ class Evidence:
         """[B, T, P], by the probe where there is one."""
         if self.actors is None:
             return self.actor_shares
-        return (self.actors(self.patches) + (self.batch.focus + 1e-9).log()).softmax(dim=-1)
+        return (self.probe + (self.batch.focus + 1e-9).log()).softmax(dim=-1)
 
     @cached_property
     def actor(self) -> torch.Tensor:

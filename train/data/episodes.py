@@ -50,6 +50,11 @@ class Episodes:
     support: np.ndarray  # [E, W, K]
     query: np.ndarray  # [E, W, Q]
 
+    @property
+    def clips(self) -> np.ndarray:
+        """[E, W * (K + Q)]: the support clips class by class, then the queries likewise."""
+        return np.concatenate([part.reshape(len(part), -1) for part in (self.support, self.query)], axis=1)
+
 
 def make_pool(store: Store, classes: Sequence[str], *, by_group: bool | None = None) -> Pool:
     members = defaultdict(list)
@@ -126,6 +131,12 @@ def draw_episodes(pool: Pool, shape: EpisodeShape, count: int, rng: np.random.Ge
     parts = [_draw(pool, shape, min(size, count - done), rng) for done in range(0, count, size)]
     classes, clips = (np.concatenate(column) for column in zip(*parts, strict=True))
     return Episodes(classes, clips[..., shape.queries :], clips[..., : shape.queries])
+
+
+def training_episode(pool: Pool, shape: EpisodeShape, seed: tuple[int, ...]) -> tuple[Episodes, np.random.Generator]:
+    """The one episode of a (seed, step, rank), and the generator for whatever else that step draws."""
+    rng = np.random.default_rng(seed)
+    return draw_episodes(pool, shape, 1, rng), rng
 
 
 def _draw(pool: Pool, shape: EpisodeShape, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,10 @@ class Request:
     playings: Sequence[Playing] = ()
 
 
+def points_rng(clip: Clip, seed: tuple[int, ...] | None) -> np.random.Generator:
+    return np.random.default_rng(seed) if seed else steady_rng(clip)
+
+
 def prepared_batch(
     clips: Iterable[Clip],
     model: FewShotModel,
@@ -34,7 +38,7 @@ def prepared_batch(
 ) -> Tensors:
     prepared = []
     for place, clip in enumerate(clips):
-        rng = np.random.default_rng((*seed, place)) if seed else steady_rng(clip)
+        rng = points_rng(clip, seed and (*seed, place))
         prepared.append(
             model.prepare(clip, rng, augment=seed is not None, playing=playings[place] if playings else AS_FILMED)
         )

@@ -38,6 +38,13 @@ def listed_labels(store: Store) -> list[str]:
     return labels
 
 
+def choose_splits(store: Store, file: Path | None, way: int | None, seed: int) -> Splits:
+    """Those that are given, or else seeded ones."""
+    splits = given_splits(store, file) or seeded_splits(listed_labels(store), way, seed)
+    refuse_shared_clips(store, splits)
+    return splits
+
+
 def given_splits(store: Store, file: Path | None) -> Splits | None:
     """From the user's file, or else from the source that was extracted."""
     labels = listed_labels(store)

@@ -20,7 +20,8 @@ MODEL, STATE = "model.safetensors", "state.safetensors"
 
 
 def save_tensors(file: Path, tensors: Mapping[str, torch.Tensor], facts: Mapping[str, Any]) -> None:
-    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copies, since safetensors refuses tied weights.
+    on_cpu = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     write_durably(file, safetensors.torch.save(on_cpu, {"facts": json.dumps(facts), "crc32": _checksum(on_cpu)}))
 
 
@@ -66,5 +67,5 @@ def restore_state(file: Path, model: nn.Module, optimiser: torch.optim.Optimizer
 def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     value = 0
     for name in sorted(tensors):
-        value = zlib.crc32(tensors[name].numpy().tobytes(), value)
+        value = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().tobytes(), value)
     return f"{value:08x}"

@@ -96,7 +96,8 @@ class RunRecord(ABC):
     def _require_same(self, run: Path) -> None:
         before, now = self.read(run).fixed(), self.fixed()
         if key := next((key for key in now if before.get(key) != now[key]), None):
-            difference = "other clips" if key == "clips_sha256" else f"{key} = {before.get(key)}, not {now[key]}"
+            hashed = key.endswith("_sha256") and f"other {key.removesuffix('_sha256')}"
+            difference = hashed or f"{key} = {before.get(key)}, not {now[key]}"
             raise TatsError(f"The run in {run} was trained with {difference}. Repeat its command, or name a new --run.")
 
 

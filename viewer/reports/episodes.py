@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tats.durable import Location
-from tats.findings import Statement, evaluation_findings
+from tats.findings import evaluation_findings
 from tats.pictures.footage import clip_frames, existing_root, path_frames, token_pictures
 from tats.viewer.reports import parts
 from tats.viewer.reports.curves import run_curves
@@ -34,22 +34,19 @@ def report_evaluation(
 
     `root` is where the videos are now, if they have moved.
     """
-    from tats.train.evaluation import examine, score_beside
+    from tats.train.evaluation import examine
 
     path, root = parts.report_file(file, overwrite), existing_root(root)
-    examined = examine(store, run, **options)
+    examined = examine(store, run, baseline=baseline, **options)
     result, classes = examined.result, examined.pool.classes
-    other = score_beside(examined, Path(baseline), options.get("device", "auto")) if baseline else examined.untrained
-    names, statements = parts.run_names(run, baseline), evaluation_findings(result)
-    if baseline and other:
-        statements.insert(2, Statement(f"On the same episodes, {other.accuracy:.1f}% for the baseline", names[1:]))
+    other, names = examined.baseline, parts.run_names(run or result.own_model, baseline)
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (examined.episodes.classes[..., None], examined.score.guesses), 1)
     worst_first = dict(sorted(result.per_class.items(), key=lambda entry: entry[1]))
     report = parts.Report(
         title="Few-shot accuracy",
         names=names,
-        statements=statements + (_unfinished(Path(run)) if run else []),
+        statements=evaluation_findings(result),
         curves=run_curves(Path(run)) if run else [],
         comparisons=[parts.Comparison("Accuracy by class", "Class", worst_first, other.per_class if other else None)],
         confusions=parts.confusions(counts, classes, classes),
@@ -59,14 +56,6 @@ def report_evaluation(
     )
     parts.write_report(path, report, root)
     return result
-
-
-def _unfinished(run: Path) -> list[Statement]:
-    from tats.train.run import episodes_done, read_settings
-
-    settings = read_settings(run)
-    done, planned = episodes_done(run, settings), settings.recipe.episodes
-    return [Statement(f"The run is unfinished: {done} of {planned} episodes.", warning=True)] * (done < planned)
 
 
 def _worst_clips(examined: Examined, root: Location | None) -> list[parts.Mistake]:
