@@ -67,6 +67,8 @@ class Evaluation:
     """Of these classes: listed, but failed or not extracted yet."""
     store: str
     run: str | None
+    own_model: str | None
+    """module:Class, if the model is the user's."""
     seen_classes: list[str]
     """Evaluated classes whose names the run also trained or validated on."""
     seconds: float
@@ -219,6 +221,7 @@ def examine_shapes(
             clips_left_out=sum(listed[label] for label in tested.classes) - len(pool.ids),
             store=data.location,
             run=str(run) if run else None,
+            own_model=model.recipe if isinstance(model, OwnModel) else None,
             seen_classes=seen,
             seconds=round(time.perf_counter() - started, 2),
         )

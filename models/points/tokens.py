@@ -45,7 +45,7 @@ class Tats(Tensors):
     live: torch.Tensor  # bool [B, T, N]; false before birth and in slots that hold no point
 
     def tokens(self) -> torch.Tensor:
-        return self.codes * self.scale[..., None]
+        return self.codes.float().mul_(self.scale[..., None])
 
 
 def gather(clip: Clip, cells: np.ndarray, live: np.ndarray) -> Tats:

@@ -1,15 +1,18 @@
 """A store's TATs and our episodes, for a plain PyTorch DataLoader."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch.utils.data import Dataset, Sampler
+import torch
+from torch.utils.data import Dataset, Sampler, default_collate
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from tats.durable import Location
 from tats.errors import require_choice, require_range
-from tats.models.points.placed import placed_tats
+from tats.models.points.placed import PlacedTats, placed_tats
 from tats.models.points.selection import PointSettings
 from tats.sources.clips import SPLITS
 from tats.store import Store, open_store
@@ -24,6 +27,26 @@ class Drawn(NamedTuple):
 
     number: int
     seed: tuple[int, ...]
+
+
+class _Item(dict[str, Any]):
+    """Its tokens are a row of a batch that is stacked already."""
+
+    stacked: torch.Tensor
+    rows: Sequence[torch.Tensor]
+
+
+def _collate(items: Sequence[_Item], **_: Any) -> dict[str, Any]:
+    """As PyTorch would, less a copy of the tokens that would take a third of the time."""
+    first, given = items[0], [item.get("tokens") for item in items]
+    untouched = len(given) == len(first.rows) and all(map(operator.is_, given, first.rows))
+    return {
+        key: first.stacked if key == "tokens" and untouched else default_collate([item[key] for item in items])
+        for key in first
+    }
+
+
+default_collate_fn_map[_Item] = _collate
 
 
 class TatDataset(Dataset[dict[str, Any]]):
@@ -52,10 +75,22 @@ class TatDataset(Dataset[dict[str, Any]]):
         return len(self.store)
 
     def __getitem__(self, index: int | Drawn) -> dict[str, Any]:
-        number, seed = index if isinstance(index, Drawn) else (index, None)
-        clip = self.store[self.store.ids[number]]
-        tats = placed_tats(clip, self.points, points_rng(clip, seed))
-        return {**tats.as_dict(), "label": self.labels[number], "id": clip.id}
+        return dict(self.__getitems__([index])[0])
+
+    def __getitems__(self, indices: Sequence[int | Drawn]) -> Sequence[dict[str, Any]]:
+        """What a DataLoader calls for a batch."""
+        drawn, clips = [index if isinstance(index, Drawn) else Drawn(index, ()) for index in indices], []
+        for number, seed in drawn:
+            clip = self.store[self.store.ids[number]]
+            clips.append(placed_tats(clip, self.points, points_rng(clip, seed)))
+        batch = PlacedTats.stack(clips).as_dict()
+        columns = {key: [stacked[place] for place in range(len(drawn))] for key, stacked in batch.items()}
+        items = []
+        for place, (number, _) in enumerate(drawn):
+            tensors = {key: rows[place] for key, rows in columns.items()}
+            items.append(item := _Item(tensors, label=self.labels[number], id=self.store.ids[number]))
+            item.stacked, item.rows = batch["tokens"], columns["tokens"]
+        return items
 
 
 class EpisodeSampler(Sampler[list[int | Drawn]]):
