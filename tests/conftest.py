@@ -1,10 +1,11 @@
 import os
 import shutil
+import sys
 
 import pytest
 import torch
 
-from clips import write_classes
+from clips import REPOSITORY, write_classes
 from detectors import write_tiny_detr
 from encoders import write_tiny_encoders
 from pages import chromium, page  # noqa: F401
@@ -72,3 +73,14 @@ def detr(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
     return write_tiny_encoders(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture
+def otam(tmp_path, monkeypatch):
+    """The manual's example model, as otam.py in the working folder."""
+    text = (REPOSITORY / "docs/own-model.md").read_text()
+    (tmp_path / "otam.py").write_text(text.partition("```python\n")[2].partition("```")[0])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield tmp_path / "otam.py"
+    sys.modules.pop("otam", None)

@@ -67,9 +67,10 @@ def test_a_store_and_runs_of_format_version_1_still_open(tmp_path):
     assert verify_store(tmp_path / "store").ok and store.ids == expected["ids"]
     assert sum(float(np.abs(store[name].tokens).sum()) for name in store) == pytest.approx(expected["tokens"])
     assert sum(float(store[name].tracks.sum()) for name in store) == pytest.approx(expected["tracks"])
-    for recipe in ("default", "paper"):
+    # The paper's model is as it was. The default's weights now work beside streams that see direction.
+    for recipe, wanted in (("default", 100), ("paper", expected["paper"])):
         accuracy = evaluate(tmp_path / "store", tmp_path / recipe, split="all", episodes=500).accuracy
-        assert -1 <= accuracy - expected[recipe] <= (100 if recipe == "default" else 5)
+        assert accuracy == pytest.approx(wanted, abs=0.3)
 
 
 def test_a_clip_takes_two_reads_and_its_record_holds_what_its_arrays_do(store, monkeypatch):

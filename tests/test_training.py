@@ -13,10 +13,12 @@ import torch
 from clips import write_classes
 from tats.errors import TatsError
 from tats.extract import extract
-from tats.store import Store
-from tats.study import sweep
+from tats.store import Store, open_store
 from tats.train import evaluate, train
+from tats.train.run import load_model, read_settings
 from tats.train.runs.checkpoints import load_tensors
+from tats.train.runs.metrics import read_metrics
+from tats.train.scoring import all_similarities, embed_clips
 from tats.train.settings import PAPER
 from tats.train.trainer import Trainer
 
@@ -37,21 +39,24 @@ def test_the_training_free_model_tells_directions_apart(store):
     assert evaluate(store, episodes=2000, points=0).accuracy < result.accuracy - 25
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_training_lowers_the_loss(store, tmp_path, recipe, monkeypatch):
-    monkeypatch.setattr("tats.train.settings.PAPER", replace(PAPER, learning_rate=5e-3))  # To show in 60 episodes.
-    train(store, tmp_path / "run", recipe=recipe, episodes=60, points=16, selection="motion")
-    losses = [json.loads(line)["loss"] for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
-    assert len(losses) == 60 and sum(losses[-10:]) < 0.98 * sum(losses[:10])
+@pytest.mark.parametrize(("recipe", "episodes", "most"), [("default", 30, 0.69), ("paper", 60, 0.3)])
+def test_training_learns_its_classes(store, tmp_path, recipe, episodes, most, monkeypatch):
+    """Guessing between two classes costs 0.69 in each of the losses, and label smoothing leaves 0.2 at best."""
+    monkeypatch.setattr("tats.train.settings.PAPER", replace(PAPER, learning_rate=1e-2))  # To show this soon.
+    (two := tmp_path / "two.csv").write_text("label,split\nleft,train\nup,train\n")
+    train(store, tmp_path / "run", recipe=recipe, splits=two, episodes=episodes, points=16, selection="motion")
+    losses = [row["loss"] for row in read_metrics(tmp_path / "run")]
+    assert len(losses) == episodes and sum(losses[-10:]) / 10 < most
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_a_resumed_run_equals_an_uninterrupted_one(store, tmp_path, splits, monkeypatch, recipe):
-    options = {"recipe": recipe, "splits": splits, "episodes": 30, "points": 16}
+@pytest.mark.parametrize("recipe", ["default", "paper", "otam:Otam"])
+def test_a_resumed_run_equals_an_uninterrupted_one(store, tmp_path, splits, monkeypatch, recipe, otam):
+    options = {"recipe": recipe, "splits": splits, "episodes": 9, "points": 16}
     monkeypatch.setattr("tats.train.trainer.VALIDATION_EPISODES", 50)
+    monkeypatch.setattr("tats.train.trainer.VALIDATIONS", 3)
     train(store, tmp_path / "whole", **options)
     learn = Trainer._measure
-    for stop_at in (1, 14):
+    for stop_at in (1, 5):
 
         def interrupted(self, *batch, stop_at=stop_at):
             if self.step == stop_at:
@@ -61,7 +66,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(store, tmp_path, splits, monk
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Trainer, "_measure", interrupted)
             train(store, tmp_path / "resumed", **options)
-    assert train(store, tmp_path / "resumed", **options).resumed_from == 12
+    assert train(store, tmp_path / "resumed", **options).resumed_from == 3
     assert (tmp_path / "resumed/metrics.jsonl").read_text() == (tmp_path / "whole/metrics.jsonl").read_text()
     for name in ("model.safetensors", "state.safetensors"):
         (got, got_facts), (wanted, facts) = (load_tensors(tmp_path / run / name) for run in ("resumed", "whole"))
@@ -143,27 +148,18 @@ def test_groups_come_from_the_list(own_store, videos, tmp_path, backbone):
     assert evaluate(own_store, by_group=True, way=2, shot=2, episodes=100).accuracy > 90
 
 
-def test_a_sweep_extracts_and_trains_only_what_is_missing(own_store, videos, tmp_path, backbone):
-    vary = {"grid": [16, 9], "recipe": ["none", "paper"], "points": [0, 32], "shot": [1, 2]}
-    options = {"runs": tmp_path / "runs", "backbone": backbone, "train_episodes": 1, "episodes": 50}
-    cells = sweep(videos, own_store, vary, **options)
-    assert len(cells) == 16 and cells[-1].settings == {"grid": 9, "recipe": "paper", "points": 32, "shot": 2}
-    assert len(list(own_store.glob("features/*"))) == 3 and len(list(tmp_path.glob("runs/*"))) == 4
-    assert {cell.split for cell in cells} == {"test"}
-    stamps = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*.*")}
-    assert sweep(videos, own_store, vary, **options) == cells
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*.*")} == stamps
-    with pytest.raises(TatsError, match="Did you mean 'points'"):
-        sweep(videos, own_store, {"point": [1]})
-
-
 @pytest.mark.parametrize("frames", [2, 16])
 def test_both_recipes_take_any_number_of_frames(few, tmp_path, backbone, frames):
     extract(few, tmp_path / "s", backbone=backbone, frames=frames, grid=9)
+    opened = open_store(tmp_path / "s")
     for recipe, extra in (("default", {"reverse": True}), ("default", {"points": 0}), ("paper", {})):
         run = tmp_path / f"{recipe}{len(extra) and next(iter(extra))}"
-        assert train(tmp_path / "s", run, recipe=recipe, episodes=2, **extra).loss > 0
-        assert 0 <= evaluate(tmp_path / "s", run, split="all", episodes=20).accuracy <= 100
+        train(tmp_path / "s", run, recipe=recipe, episodes=2, **{"points": 16} | extra)
+        model = load_model(run, read_settings(run))
+        clips = embed_clips(opened, opened.ids, model, torch.device("cpu"))
+        similar = all_similarities(model, clips, clips).mean(dim=-1)
+        assert model.stream_shapes[-1][0] == frames and clips.isfinite().all()
+        assert similar.argmax(dim=1).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("free_bytes", [10**9, 10**6])

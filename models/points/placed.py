@@ -28,7 +28,8 @@ def placed_tats(clip: Clip, settings: PointSettings, rng: np.random.Generator) -
         points = select_points(clip, settings, rng)
         cells, live = track_cells(clip, points, settings.points)
         filled = np.resize(points, settings.points)
-        xy, visible = clip.tracks[:, filled] / clip.size, clip.visible[:, filled] & live
+        sizes = np.tile(np.array(clip.size, np.float32), (len(filled), 1))  # Broadcasting a pair is far slower.
+        xy, visible = clip.tracks.take(filled, axis=1) / sizes, clip.visible.take(filled, axis=1) & live
     else:
         cells, live = grid_cells(clip)
         (_, rows, cols), (corner, extent) = clip.scale.shape, np.reshape(clip.region, (2, 2))
