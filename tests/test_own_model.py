@@ -107,7 +107,7 @@ def test_the_page_runs_and_its_model_learns(store, otam, capsys, monkeypatch):
     assert "--run runs/otam --recipe otam:Otam" in said and "Difference from runs/paper" in said
     assert (
         "torch.Size([2, 8, 256, 32])" in said
-        and "3-way 1-shot accuracy: otam" in (otam.parent / "otam.html").read_text()
+        and "Difference from no training" in (otam.parent / "otam.html").read_text()
     )
     options = {"recipe": "otam:Otam", "split": "all", "episodes": 300, "untrained": False}
     trained = evaluate(store, "runs/otam", **options)
