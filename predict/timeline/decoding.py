@@ -34,7 +34,8 @@ class Grammar:
         lengths: list[list[int]] = [[] for _ in range(none + 1)]
         seen = np.zeros((none + 1, none + 1))
         for spans in recordings:
-            events = sorted((span.start, span.end, number[span.label]) for span in spans if span.label is not None)
+            whole = (span for span in spans if not span.part)
+            events = sorted((span.start, span.end, number[span.label]) for span in whole if span.label is not None)
             for start, end, label in events:
                 lengths[label].append(max(1, round((end - start) * MOMENTS_A_SECOND)))
             for (_, end, label), (start, _, after) in pairwise(events):

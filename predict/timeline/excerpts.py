@@ -19,6 +19,8 @@ class Span:
     end: float
     example: str = ""
     """Its name among the examples."""
+    part: bool = False
+    """Its event may begin before it and go on after it, so it tells nothing of lengths and phases."""
 
     @property
     def moments(self) -> range:

@@ -31,7 +31,8 @@ class Linear:
 
 def fit_linear(excerpts: Sequence[Excerpt], samples: Samples, count: int) -> Linear:
     spans = [span for excerpt in excerpts for span in excerpt.spans]
-    usual = np.median([len(span.moments) for span in spans if span.label is not None])
+    events = [span for span in spans if span.label is not None]
+    usual = np.median([len(span.moments) for span in [span for span in events if not span.part] or events])
     windows = windows_for(float(usual), in_context=any(span.start > 1 for span in spans))
     values = np.concatenate(
         [
@@ -66,7 +67,7 @@ def fit_linear(excerpts: Sequence[Excerpt], samples: Samples, count: int) -> Lin
 def _targets(samples: Samples, count: int) -> np.ndarray:
     """[N, C * PHASES]. Half of a target is the class's, and half its phase's."""
     phases = (1 - np.abs((samples.progress[:, None] * PHASES - 0.5).clip(0, PHASES - 1) - np.arange(PHASES))).clip(0)
-    phases = np.where(samples.label[:, None] == count - 1, 1, (1 + PHASES * phases) / 2)
+    phases = np.where((samples.label[:, None] == count - 1) | np.isnan(phases), 1, (1 + PHASES * phases) / 2)
     return (np.eye(count)[samples.label][..., None] * phases[:, None]).reshape(len(phases), -1).astype(np.float32)
 
 

@@ -28,7 +28,7 @@ class Samples:
     """The last is "none", which unmarked time is taken for too."""
     marked: np.ndarray
     progress: np.ndarray
-    """From 0 to 1 through its mark."""
+    """From 0 to 1 through its mark, or NaN in a part of an event."""
     piece: np.ndarray
     """Equal for one mark, or for a few unmarked seconds."""
     fold: np.ndarray
@@ -95,7 +95,7 @@ def samples_of(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Samples:
             within, whole = excerpt.within(span), span.moments
             label[within], marked[within], example[within] = numbers[span.label], True, span.example
             piece[within] = pieces.setdefault((excerpt.recording, span), len(pieces))
-            progress[within] = (moment[within] + excerpt.first + 0.5 - whole[0]) / len(whole)
+            progress[within] = np.nan if span.part else (moment[within] + excerpt.first + 0.5 - whole[0]) / len(whole)
             weight[within] = (len(whole) / MOMENTS_A_SECOND) ** -0.5
         recording = np.full(len(moment), recordings.setdefault(excerpt.recording, len(recordings)))
         columns = np.full(len(moment), place), moment, label, marked, progress, piece, recording, example, weight
