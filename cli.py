@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from tats.commands import demo, detection, extraction, inspection, recognition, study, training
+from tats.commands import demo, detection, extraction, inspection, recognition, review, study, training
 from tats.errors import TatsError, lacks_memory
 from tats.progress import note, plain_lines
 
@@ -27,7 +27,7 @@ def commands() -> None:
     """
 
 
-for module in (extraction, training, recognition, study, inspection, detection, demo):
+for module in (extraction, training, recognition, review, study, inspection, detection, demo):
     for command in module.COMMANDS:
         commands.add_command(command)
 

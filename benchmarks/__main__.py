@@ -22,6 +22,7 @@ from tats.benchmarks.index import index_speed
 from tats.benchmarks.mixer import Fitter, as_json
 from tats.benchmarks.official import LiveBackbone
 from tats.benchmarks.open_set import open_set
+from tats.benchmarks.review import review
 from tats.benchmarks.samples import DATA_SETS, write_clips, write_handheld_clips
 from tats.benchmarks.shift_study import shift_study
 from tats.benchmarks.stages import device_cost, host_cost
@@ -265,4 +266,5 @@ def detection(store: Path, truth: Path, splits: Path) -> None:
         report(name, scores)
 
 
+main.add_command(review)
 main()

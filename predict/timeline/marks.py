@@ -23,8 +23,12 @@ NONE = "none"
 _MOST_CLIPS_A_CLASS = 30
 
 
+def means_none(label: str) -> bool:
+    return name_key(label) in (NONE, "none of these")
+
+
 def span_for(example: Example) -> Span:
-    label = None if name_key(example.label) in (NONE, "none of these") else example.label
+    label = None if means_none(example.label) else example.label
     return Span(label, example.start or 0, inf if example.end is None else example.end, example.name)
 
 

@@ -34,7 +34,9 @@ class Journal:
         except Timeout as error:
             raise TatsError(f"Another `tats review` is using {folder}. Open its page, or stop it first.") from error
         except OSError as error:
-            raise TatsError(f"The review cannot be kept in {folder}: {error.strerror}. Name a folder with --keep.") from error
+            raise TatsError(
+                f"The review cannot be kept in {folder}: {error.strerror}. Name a folder with --keep."
+            ) from error
         try:
             self._read()
         except BaseException:

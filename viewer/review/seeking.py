@@ -26,6 +26,8 @@ from tats.hardware import core_count
 from tats.pictures.footage import scaled
 
 _LONGEST_PIXELS, _PATIENCE_SECONDS, _NEAR_SECONDS, _SAME_SECONDS = 960, 0.2, 0.5, 1e-3
+_FILLER_BYTES = 8
+"""AVI fills in for frames with packets this small, and may call them key frames."""
 Timed = Generator[tuple[Frame, float], None, None]
 
 
@@ -56,7 +58,7 @@ class _SeekingFile(VideoFile):
 
         def noted(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
             for number, packet in enumerate(packets):
-                if packet.is_keyframe or not number:
+                if (packet.is_keyframe and packet.size > _FILLER_BYTES) or not number:
                     self._keys.append(_Key(number, _stamp(packet), packet.pos))
                 self._shown.append(not packet.is_discard)
                 yield packet
@@ -165,4 +167,6 @@ class Seeker:
         if isinstance(self._video, _SeekingFile):
             yield from with_times(self._video.frames_towards(seconds))
         else:  # Images are read only when they are shown.
-            yield from ((frame, frame.seconds) for frame in self._video.frames() if frame.seconds >= seconds - _SAME_SECONDS)
+            yield from (
+                (frame, frame.seconds) for frame in self._video.frames() if frame.seconds >= seconds - _SAME_SECONDS
+            )
