@@ -56,7 +56,7 @@ def random_question(review: Review, seconds: float, random: np.random.Generator)
     return Question(video, start, start + seconds)
 
 
-def _measured(review: Review) -> None:
+def until_measured(review: Review) -> None:
     while not all(recording.finished for recording in review.recordings) and not review.learner.problem:
         time.sleep(0.02)
     review.learner.tell()
@@ -72,10 +72,10 @@ def _sit(
 ) -> Sitting:
     videos = sorted({event.video for event in truth})
     with tempfile.TemporaryDirectory() as folder, closing(Review(videos, keep=folder, **options)) as review:
-        recordings, asked = {recording.path: recording for recording in review.recordings}, []
+        recordings, asked = {recording.path: recording for recording in review.recordings}, list[Question]()
 
         def found() -> list[Event]:
-            _measured(review)
+            until_measured(review)
             return [event for one in review.recordings for event in events_in(review, one, suggested=True)]
 
         for event in first:
@@ -112,7 +112,7 @@ def answer_seconds(recording: Path, marks: Path, turns: int) -> dict[str, list[f
     times: dict[str, list[float]] = {"refresh": [], "jump": [], "next": []}
     with tempfile.TemporaryDirectory() as folder, review_server(recording, marks, keep=folder) as server:
         Thread(target=server.serve_forever, daemon=True).start()
-        _measured(server.review)
+        until_measured(server.review)
         opener, random = build_opener(ProxyHandler({})), np.random.default_rng(0)
 
         def ask(name: str, body: object = None) -> Any:

@@ -8,7 +8,7 @@ from tats.predict.timeline.moments import Moments
 
 BEHIND, AHEAD = 21, 14
 """The furthest that any window reaches, in moments."""
-_AT_ONCE = 32
+_AT_ONCE, _SHORT = 32, 4
 WEIGHTS = {
     "scene": 0.3,
     "mover": 0.6,
@@ -53,6 +53,13 @@ def _bounds(window: Window, moments: np.ndarray, total: int) -> tuple[np.ndarray
 def means(values: np.ndarray, window: Window) -> np.ndarray:
     """[T, width] from the same."""
     first, stop = _bounds(window, np.arange(len(values)), len(values))
+    if window.first <= 0 <= window.last <= window.first + _SHORT:  # Many times faster than running sums.
+        padded, total = (
+            np.pad(values.astype(np.float32, copy=False), [(-window.first, window.last), (0, 0)]),
+            len(values),
+        )
+        shifted = (padded[shift : shift + total] for shift in range(window.last - window.first + 1))
+        return np.asarray(sum(shifted) / (stop - first).astype(np.float32)[:, None])
     sums = np.zeros((len(values) + 1, values.shape[1]))
     np.cumsum(values, axis=0, dtype=float, out=sums[1:])
     return np.asarray((sums[stop] - sums[first]) / (stop - first)[:, None], np.float32)

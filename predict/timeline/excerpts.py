@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Span:
     part: bool = False
     """Its event may begin before it and go on after it, so it tells nothing of lengths and phases."""
 
-    @property
+    @cached_property
     def moments(self) -> range:
         """Those whose middle it covers, and at least one."""
         first, stop = (round(seconds * MOMENTS_A_SECOND) for seconds in (self.start, self.end))
@@ -57,7 +58,8 @@ def excerpts_of(name: str, recording: Described, spans: Sequence[Span]) -> list[
     ] = True
     kept, parts, done = kept.repeat(_PIECE_MOMENTS)[: recording.count], [], 0
     for part in recording.parts():
-        parts.append(taken(part, kept[done : (done := done + count(part))]))
+        wanted = kept[done : (done := done + count(part))]
+        parts.append(part if wanted.all() else taken(part, wanted))
     moments, runs = joined(parts), np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2).tolist()
     excerpts, done = [], 0
     for first, stop in runs:

@@ -14,7 +14,7 @@ from tats.predict.timeline.excerpts import Excerpt
 from tats.predict.timeline.moments import count
 
 _MOST_SAMPLES, _LEAST_A_CLASS, _TRIALS = 1000, 20, 4
-_UNMARKED_PIECE_MOMENTS, _BLURRED_MOMENTS = 24, 2
+_UNMARKED_PIECE_MOMENTS, _BLURRED_MOMENTS, _UNMARKED_AS_MARKS = 24, 2, 4
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,20 @@ def samples_of(excerpts: Sequence[Excerpt], classes: Sequence[str]) -> Samples:
         recording = np.full(len(moment), recordings.setdefault(excerpt.recording, len(recordings)))
         columns = np.full(len(moment), place), moment, label, marked, progress, piece, recording, example, weight
         parts.append([column[usable | marked] for column in columns])
-    samples = Samples(*map(np.concatenate, zip(*parts, strict=True)))
+    samples = _with_unmarked_limited(Samples(*map(np.concatenate, zip(*parts, strict=True))), len(classes))
     return _thinned(samples if samples.repeats().any() else replace(samples, fold=samples.piece))
+
+
+def _with_unmarked_limited(samples: Samples, none: int) -> Samples:
+    """All unmarked time weighs as a few marks, so that a rejection counts beside hours of it.
+
+    Recordings share that as they share the events. Otherwise the look of one with few marks would be learnt as "none".
+    """
+    events = samples.label < none
+    of_events, unmarked = (np.bincount(samples.fold, samples.weight * some) for some in (events, ~samples.marked))
+    allowed = _UNMARKED_AS_MARKS * of_events / len(np.unique(samples.piece[events]))
+    factors = np.where(samples.marked, 1, (allowed / (unmarked + 1e-9)).clip(1e-6, 1)[samples.fold])
+    return replace(samples, weight=samples.weight * factors)
 
 
 def _thinned(samples: Samples) -> Samples:

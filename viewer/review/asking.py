@@ -18,9 +18,9 @@ from tats.predict.timeline.moments import Described
 from tats.viewer.review.marks import Mark, uncovered
 from tats.viewer.review.suggesting import Findings, moments_of
 
-QUESTION_SECONDS = 2
+QUESTION_SECONDS = 1
 _MOST_OPEN, _MOST_KNOWN, _SHORTEST_SECONDS = 900, 400, 0.3
-_SHARPNESS, _NOISE, _RARITY = 0.5, 1.0, 1.0
+_SHARPNESS, _NOISE, _RARITY, _DOUBT = 0.4, 0.3, 1.5, 1.5
 _LEAST_NONE_SHARE = 0.3
 """However little there is of "none", it is no rare class worth seeking."""
 
@@ -107,7 +107,7 @@ def _worth(findings: Sequence[Findings | None], covered: Sequence[np.ndarray]) -
             doubts.append(both[:, -1])
     if len(belief := np.concatenate(beliefs)):  # [S, C]
         share = belief.mean(axis=0).clip([1e-4] * len(classes) + [_LEAST_NONE_SHARE])
-        known = (belief @ share**-_RARITY) * np.concatenate(doubts) + 1e-6
+        known = (belief @ share**-_RARITY) * np.concatenate(doubts) ** _DOUBT + 1e-6
         worth[np.concatenate(places)] = known / known.mean()
     return worth
 

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from time import monotonic
 
@@ -14,6 +15,7 @@ from tats.predict.fitting import describing_for, scorer_for, with_texts
 from tats.predict.knowledge import Knowledge
 from tats.predict.timeline.excerpts import Excerpt
 from tats.predict.timeline.marks import NONE, marked_excerpts
+from tats.predict.timeline.moments import Described
 from tats.predict.timeline.scoring import MomentScorer
 from tats.sources import ClipSource
 from tats.viewer.review.marks import Mark
@@ -28,6 +30,11 @@ class _Stopped(Exception):
     pass
 
 
+def _in_memory(recording: Described) -> Described:
+    """About 45 MB an hour."""
+    return replace(recording, parts=list(recording.parts()).copy)
+
+
 class Learner:
     """Every attribute is replaced whole, so other threads may read them."""
 
@@ -40,6 +47,8 @@ class Learner:
         self.knowledge = start
         self._scorer: MomentScorer | None = None
         self._learnt_from: object = None
+        self._taught: dict[object, tuple[list[Example], list[Excerpt]]] = {}
+        self._in_memory = lru_cache(maxsize=1)(_in_memory)
         self._scored: dict[str, tuple[object, int]] = {}
         self.findings: dict[str, Findings] = {}
         """By the recording's path."""
@@ -132,10 +141,11 @@ class Learner:
     def _refresh(self, marks: Sequence[Mark]) -> None:
         own = {video: list(some) for video, some in groupby(marks, lambda mark: mark.video)}
         measured = [(one, described) for one in self._recordings if (described := one.described)]
-        marked = [(own[one.path], described) for one, described in measured if one.path in own]
-        lesson = [(some, described.count) for some, described in marked], self.reading_examples
-        if lesson != self._learnt_from:
-            self._fit([self._from_elsewhere, *(taught(*one) for one in marked)])
+        measured = [(one, self._in_memory(whole) if one is self.focus else whole) for one, whole in measured]
+        marked = {(tuple(own[one.path]), described.count): described for one, described in measured if one.path in own}
+        if (lesson := ([*marked], self.reading_examples)) != self._learnt_from:
+            self._taught = {key: self._taught.get(key) or taught(key[0], marked[key]) for key in marked}
+            self._fit([self._from_elsewhere, *self._taught.values()])
             self._learnt_from = lesson
         if not self._scorer:
             self.findings = {}

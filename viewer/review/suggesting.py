@@ -23,6 +23,8 @@ from tats.sources.fingerprint import current_sha256
 from tats.viewer.review.marks import Mark, uncovered
 
 _RULED_OUT, _SHORTEST_SECONDS = -30, 0.3
+_OVERHANG_SECONDS = 1.5
+"""Where a person has set an event's edge, so little more of it is no event of its own."""
 
 
 def as_clip(mark: Mark) -> ClipSource:
@@ -66,11 +68,13 @@ class Findings:
     def suggestions(self, video: str, seconds: float, marks: Sequence[Mark]) -> Iterator[Event]:
         """For the time that these marks, which are in order, leave open."""
         confidence = self.confidence
+        said = {(mark.label, at) for mark in marks if not mark.part for at in (mark.start, mark.end)}
         for first, stop, label in runs(PHASES * self.labels):
             if label == len(self.classes):
                 continue
             for start, end in uncovered(first / MOMENTS_A_SECOND, min(stop / MOMENTS_A_SECOND, seconds), marks):
-                if end - start >= _SHORTEST_SECONDS:
+                beside_its_like = not said.isdisjoint((self.classes[label], at) for at in (start, end))
+                if end - start >= (_OVERHANG_SECONDS if beside_its_like else _SHORTEST_SECONDS):
                     score = round(float(confidence[Span(None, start, end).moments].mean()), 3)
                     yield Event(video, self.classes[label], round(start, 3), round(end, 3), score, checked=False)
 

@@ -1,6 +1,7 @@
 // The text around the player: the recordings, progress, what is chosen, the classes and the accuracy.
 
 import { byId, element, named } from "../../web/dom.js";
+import { NONE } from "./model.js";
 import { clock, colour, percent, title } from "./format.js";
 
 const KEYED_CLASSES = 9;
@@ -98,7 +99,10 @@ function describe({ kind, label, start, end, score }) {
   if (kind === "mark") return [["Checked: ", name], times];
   if (kind === "suggestion") return [["Suggested: ", name], `${times}, ${percent(score)} sure`];
   if (kind === "stretch") return [["Which class is this?"], times];
-  return [["What happens here? ", ...(label ? [name, "?"] : [])], `${times}, while the picture has a blue frame`];
+  return [
+    label ? ["Is this ", label === NONE ? "none of these" : name, "?"] : ["What happens here?"],
+    `${times}, while the frame is blue. ${label ? "Accept, or give" : "Give"} its class, or reject it.`,
+  ];
 }
 
 function advise({ classes, marks, suggestions }) {

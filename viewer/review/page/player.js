@@ -7,7 +7,7 @@ import { controlPlayback, Ticker } from "../../web/playback.js";
 import { clock, decoded } from "./format.js";
 
 const TICK_SECONDS = 1 / 60;
-const CONTEXT_SECONDS = 0.75;
+const CONTEXT_SECONDS = 1;
 
 export class Player {
   #shown = null;
