@@ -14,12 +14,16 @@ from tats.errors import TatsError
 from tats.extract.moments.pacing import with_times
 from tats.extract.video.opening import open_video
 from tats.predict import Event, Recognizer
+from tats.predict.timeline.context import WEIGHTS
 from tats.predict.timeline.describing import Describing
+from tats.predict.timeline.moments import Described
 from tats.sources import read_source
 from tats.viewer.review import seeking
+from tats.viewer.review.asking import Asker, Question
 from tats.viewer.review.exports import KINDS, events_in, export_events, export_recognizer
 from tats.viewer.review.marks import Mark, painted
 from tats.viewer.review.session import Review
+from tats.viewer.review.suggesting import Findings
 
 TRUE = [event for event in acted(NEW)[1] if event.label != "dart"]
 
@@ -139,12 +143,24 @@ def test_names_alone_suggest_and_an_unreadable_recording_is_reported(opened, hom
         assert "cannot be read" in review.recordings[1].problem
 
 
-def test_questions_find_the_action_that_no_mark_shows_and_end_when_all_is_checked(opened):
+def test_a_question_is_typical_of_what_is_unknown_doubtful_or_rare_and_no_oddity():
+    kinds = np.repeat([0, 1, 2, 3], 4 * np.array([40, 30, 1, 15]))  # By moment. The third kind is odd.
+    random = np.random.default_rng(0)
+    moments = {name: random.normal(size=(4, 8))[kinds].astype(np.float16) for name in [*WEIGHTS, "motion"]}
+    recordings = {"v": Described.of(moments, len(kinds) / 4)}
+
+    def asked(marks=(), skipped=(), beliefs=None):
+        found = {"v": Findings("ab", np.array(beliefs)[kinds], np.argmax(beliefs, 1)[kinds])} if beliefs else {}
+        return kinds[4 * Asker()(recordings, found, marks, skipped).start]
+
+    assert [asked(), asked([Mark("v", 0, 5, "a")]), asked(skipped=[Question("v", 5, 6)])] == [0, 1, 1]
+    sure, unsure, rare = [1, 0, 0], [0.6, 0, 0.4], [0, 0.6, 0.4]
+    assert [asked(beliefs=[sure, unsure, unsure, sure]), asked(beliefs=[unsure, unsure, unsure, rare])] == [1, 3]
+
+
+def test_questions_end_when_all_is_checked(opened):
     review = opened("shown.mp4")
     until_measured(review)
-    first = review.question()
-    assert first.start >= 19.5  # It darts from 20 s.
-    assert review.question([first]) != first
     mark(review, "none", 0, 21.5)
     assert (review.question().start, review.question().end) == (21.5, pytest.approx(22))
     mark(review, "none", 21.5, 22)
@@ -168,6 +184,7 @@ def test_each_export_tells_checked_from_suggested_and_reads_back(opened, home, t
     for kind in KINDS:
         name, data = export_events(review, kind, recording, suggested=True)
         (tmp_path / name).write_bytes(data)
+        print(kind, data[:400])
         clips = sorted(read_source(tmp_path / name, home).clips, key=lambda clip: clip.start_seconds)
         assert_same_events([Event("", one.label, one.start_seconds, one.end_seconds) for one in clips], events, 0.1)
         signs = {"json.json": b'"checked": false', "label-studio.json": b'"predictions"'}

@@ -16,7 +16,7 @@ from tats.predict.timeline.decoding import PHASES
 from tats.predict.timeline.excerpts import Excerpt
 from tats.predict.timeline.samples import Samples
 
-_RIDGE = 0.01
+_RIDGE, _CLEARLY = 0.01, 0.5
 _ENOUGH_REPEATS, _PROBES = 8, 128
 
 
@@ -56,7 +56,11 @@ def fit_linear(excerpts: Sequence[Excerpt], samples: Samples, count: int) -> Lin
 
     for own in (samples.trial == trial for trial in np.unique(samples.trial[samples.testable()])):
         held_out[own] = gram[np.ix_(own, ~own)] @ solved(~own)
-    solution = solved(np.ones(len(gram), bool))
+    # Unmarked time that the other trials clearly take for an event is likely one that nobody has marked yet.
+    best = held_out.reshape(-1, count, PHASES).mean(axis=2)
+    kept = samples.marked | (best[:, :-1].max(axis=1) < np.maximum(_CLEARLY, best[:, -1]))
+    solution = np.zeros_like(targets)
+    solution[kept] = solved(kept)
     weights = (flat.T @ solution).reshape(*scales.shape, -1) * scales[..., None]
     bias = solution.sum(axis=0) - np.tensordot(centre, weights, 2)
     return Linear(

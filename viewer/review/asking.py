@@ -1,27 +1,30 @@
-"""Chooses the stretch whose answer would teach most.
+"""Chooses the second whose answer would teach most.
 
-The least sure stretch is usually an oddity, which teaches little about the rest. So an answer is valued by how much it
+The least sure one is usually an oddity, which teaches little about the rest. So an answer is valued by how much it
 would settle of all the others, as a Gaussian process over their descriptions tells. Those count most that are in doubt,
 or seem to be of a rare class.
 
-Shapes: S stretches, one starting at each second; P of them in the pool; C classes with "none" as the last; D widths.
+Shapes: S whole seconds; P of them in the pool; C classes with "none" as the last; D widths.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 
 import numpy as np
 
 from tats.extract.moments.pacing import MOMENTS_A_SECOND
-from tats.predict.timeline.context import WEIGHTS, side_by_side
+from tats.predict.timeline.context import WEIGHTS, Window, means, side_by_side
 from tats.predict.timeline.moments import Described
 from tats.viewer.review.marks import Mark, uncovered
 from tats.viewer.review.suggesting import Findings, moments_of
 
-QUESTION_SECONDS = 1
+_WINDOWS = (Window(0, 0, 0.4), Window(-1, -1, 0.2), Window(1, 1, 0.2), Window(-4, -2, 0.1), Window(2, 3, 0.1))
+"""In seconds."""
+_AROUND = Window(-6, 6, 1)
 _MOST_OPEN, _MOST_KNOWN, _SHORTEST_SECONDS = 900, 400, 0.3
 _SHARPNESS, _NOISE, _RARITY, _DOUBT = 0.4, 0.3, 1.5, 1.5
-_LEAST_NONE_SHARE = 0.3
+_LEAST_SHARE, _LEAST_NONE_SHARE = 1e-3, 0.3
 """However little there is of "none", it is no rare class worth seeking."""
 
 
@@ -36,11 +39,6 @@ def _by_second(values: np.ndarray) -> np.ndarray:
     """Means of each whole second of moments."""
     seconds = len(values) // MOMENTS_A_SECOND
     return np.asarray(values[: seconds * MOMENTS_A_SECOND].reshape(seconds, MOMENTS_A_SECOND, values.shape[1]).mean(1))
-
-
-def _by_stretch(by_second: np.ndarray) -> np.ndarray:
-    count = max(0, len(by_second) - QUESTION_SECONDS + 1)
-    return np.asarray(sum(by_second[later : later + count] for later in range(QUESTION_SECONDS)) / QUESTION_SECONDS)
 
 
 class Asker:
@@ -64,13 +62,29 @@ class Asker:
         if not any((shares == 0).any() for shares in covered):
             return _longest_gap(recordings, own)
         places = [(video, at) for video, shares in zip(recordings, covered, strict=True) for at in range(len(shares))]
-        shares, worth = np.concatenate(covered), _worth([findings.get(video) for video in recordings], covered)
+        shares = np.concatenate(covered)
+        worth, inside = _worth([findings.get(video) for video in recordings], [*map(len, covered)])
         pool, weights = _drawn(np.flatnonzero(shares == 0), worth, _MOST_OPEN)
         known, _ = _drawn(np.flatnonzero(shares >= 0.5), np.ones(len(shares)), _MOST_KNOWN)
-        values = {video: self._descriptions(video, recording) for video, recording in recordings.items()}
-        rows = np.array([values[video][at] for video, at in (places[one] for one in (*pool, *known))], np.float32)
-        video, start = places[pool[_settled(_kernel(rows, self._widths), weights).argmax()]]
-        return Question(video, start, min(start + QUESTION_SECONDS, recordings[video].extent.seconds))
+        kernel = self._kernel(recordings, [places[one] for one in (*pool, *known)])
+        # At an event's edge even a person is unsure, and one key cannot answer.
+        video, start = places[pool[(_settled(kernel, weights) * inside[pool]).argmax()]]
+        return Question(video, start, min(start + 1, recordings[video].extent.seconds))
+
+    def _kernel(self, recordings: Mapping[str, Described], places: Sequence[tuple[str, int]]) -> np.ndarray:
+        """How alike each two of these seconds are, from 0 to 1, by themselves and by what is around them."""
+        products = np.zeros((len(places), len(places)), np.float32)
+        runs = [(video, np.array([at for _, at in some])) for video, some in groupby(places, lambda place: place[0])]
+        for window in _WINDOWS:
+            shifts = np.arange(window.first, window.last + 1)
+            rows = [
+                self._descriptions(video, recordings[video])
+                .take(seconds[:, None] + shifts, axis=0, mode="clip")
+                .mean(axis=1, dtype=np.float32)
+                for video, seconds in runs
+            ]
+            products += window.weight * _products(np.concatenate(rows), self._widths)
+        return np.asarray(np.exp(_SHARPNESS * (2 * products - np.diag(products) - np.diag(products)[:, None])))
 
     def _descriptions(self, video: str, recording: Described) -> np.ndarray:
         """[S, D]. Every part but the last is whole seconds."""
@@ -79,37 +93,41 @@ class Asker:
             for part in recording.parts():
                 self._widths = [part[name].shape[1] for name in WEIGHTS]
                 parts.append(_by_second(side_by_side(part)))
-            self._described[video] = recording.count, _by_stretch(np.concatenate(parts)).astype(np.float16)
+            self._described[video] = recording.count, np.concatenate(parts, dtype=np.float16)
         return self._described[video][1]
 
 
 def _covered(marks: Sequence[Mark], count: int) -> np.ndarray:
-    """[S], the share of each stretch that is marked."""
+    """[S], the share of each second that is marked."""
     marked = np.zeros((count, 1))
     for mark in marks:
         marked[moments_of(mark, count)] = 1
-    return _by_stretch(_by_second(marked))[:, 0]
+    return _by_second(marked)[:, 0]
 
 
-def _worth(findings: Sequence[Findings | None], covered: Sequence[np.ndarray]) -> np.ndarray:
-    """[S] of all recordings: doubt, times the rarity of what is suggested. What has no findings yet is average."""
-    worth = np.ones(sum(map(len, covered)))
+def _worth(findings: Sequence[Findings | None], counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """[S] each, of all recordings: doubt times the rarity of what is suggested, and how far within an event it is.
+
+    What has no findings yet is average.
+    """
+    worth, inside = np.ones((2, sum(counts)))
     if not (classes := next((one.classes for one in findings if one), None)):
-        return worth
-    places, beliefs, doubts = [], [], []
-    for found, shares, first in zip(findings, covered, np.cumsum([0, *map(len, covered)]), strict=False):
+        return worth, inside
+    parts, places = [], list[int]()
+    for found, count, first in zip(findings, counts, accumulate(counts, initial=0), strict=False):
         if found and found.classes == classes:
             second, best = np.sort(found.probabilities, axis=1)[:, -2:].T
-            belief = (found.probabilities + np.eye(len(classes) + 1)[found.labels]) / 2
-            both = _by_stretch(_by_second(np.column_stack([belief, 1 - best + second])))[: len(shares)]
-            places.append(first + np.arange(len(both)))
-            beliefs.append(both[:, :-1])
-            doubts.append(both[:, -1])
-    if len(belief := np.concatenate(beliefs)):  # [S, C]
-        share = belief.mean(axis=0).clip([1e-4] * len(classes) + [_LEAST_NONE_SHARE])
-        known = (belief @ share**-_RARITY) * np.concatenate(doubts) ** _DOUBT + 1e-6
-        worth[np.concatenate(places)] = known / known.mean()
-    return worth
+            suggested = np.eye(len(classes) + 1)[found.labels]
+            agreeing = (means(suggested, _AROUND) * suggested).sum(axis=1)
+            columns = [1 - best + second, agreeing, (found.probabilities + suggested) / 2]
+            parts.append(_by_second(np.column_stack(columns))[:count])
+            places += range(first, first + len(parts[-1]))
+    if places:
+        doubt, agreeing, belief = np.split(np.concatenate(parts), [1, 2], axis=1)
+        share = belief.mean(axis=0).clip([_LEAST_SHARE] * len(classes) + [_LEAST_NONE_SHARE])
+        known = (belief @ share**-_RARITY) * doubt[:, 0] ** _DOUBT + 1e-6
+        worth[places], inside[places] = known / known.mean(), agreeing[:, 0]
+    return worth, inside
 
 
 def _drawn(some: np.ndarray, worth: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -121,13 +139,12 @@ def _drawn(some: np.ndarray, worth: np.ndarray, most: int) -> tuple[np.ndarray, 
     return some[chosen], times.astype(float)
 
 
-def _kernel(rows: np.ndarray, widths: Sequence[int]) -> np.ndarray:
-    """How alike each two are, from 0 to 1, with each description at its usual weight."""
+def _products(rows: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """Of each two rows, with each description at its usual weight."""
     rows = rows - rows.mean(axis=0)
     variances = np.add.reduceat(rows.var(axis=0), np.cumsum([0, *widths[:-1]])) + 1e-9
     rows *= np.sqrt(np.array(list(WEIGHTS.values())) / sum(WEIGHTS.values()) / variances).repeat(widths)
-    products = rows @ rows.T
-    return np.asarray(np.exp(_SHARPNESS * (2 * products - np.diag(products) - np.diag(products)[:, None])))
+    return np.asarray(rows @ rows.T)
 
 
 def _settled(kernel: np.ndarray, weights: np.ndarray) -> np.ndarray:
