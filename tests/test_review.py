@@ -88,6 +88,9 @@ def test_changes_and_undo_outlive_a_torn_line_and_a_move_and_leave_the_users_fil
     last = read_source(review.table).clips[-1]
     assert (last.path, last.label, last.end_seconds) == (str(project / "shown.mp4"), "=dart", 22)
     assert (project / "marks.csv").read_bytes() == given
+    shutil.copy(review.table, project / "marks.review/copy.csv")  # Changes that the marks hold already are not doubled.
+    with closing(opened(project / "shown.mp4", project / "marks.review/copy.csv", keep=review.folder)) as again:
+        assert again.marks == review.marks
     with pytest.raises(TatsError, match="would be replaced"):
         opened(project / "shown.mp4", project / "marks.csv", keep=project)
     (project / "marks.review/journal.jsonl").write_text("junk\n")
@@ -184,9 +187,9 @@ def test_each_export_tells_checked_from_suggested_and_reads_back(opened, home, t
     for kind in KINDS:
         name, data = export_events(review, kind, recording, suggested=True)
         (tmp_path / name).write_bytes(data)
-        print(kind, data[:400])
         clips = sorted(read_source(tmp_path / name, home).clips, key=lambda clip: clip.start_seconds)
-        assert_same_events([Event("", one.label, one.start_seconds, one.end_seconds) for one in clips], events, 0.1)
+        wanted = events[1:2] if kind == "label-studio.json" else events  # Its annotations overrule its predictions.
+        assert_same_events([Event("", one.label, one.start_seconds, one.end_seconds) for one in clips], wanted, 0.1)
         signs = {"json.json": b'"checked": false', "label-studio.json": b'"predictions"'}
         sign, checked = signs.get(kind, b"suggested"), export_events(review, kind, recording, suggested=False)[1]
         assert kind.endswith("xlsx") or (sign in data and sign not in checked)

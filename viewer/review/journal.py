@@ -50,7 +50,7 @@ class Journal:
     def marks(self) -> set[Mark]:
         marks = set(self._given)
         for change in self.done:
-            marks.difference_update(change.removed)
+            marks.difference_update(change.removed, change.added)
             marks.update(change.added)
         return marks
 

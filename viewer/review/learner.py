@@ -101,7 +101,7 @@ class Learner:
         except Exception as error:  # Marking by hand goes on, so the page must say why nothing is suggested.
             if not isinstance(error, TatsError | OSError):
                 traceback.print_exc()
-            self.problem, self.news = f"Suggestions have stopped: {error}", self.news + 1
+            self.problem, self.news = f"Suggestions may be missing. {error}", self.news + 1
 
     def _measure(self) -> None:
         with closing(self._describing):

@@ -1,7 +1,7 @@
 """What a person has said of the recordings, and how one more answer changes that."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tats.predict.timeline.marks import NONE
 
@@ -17,8 +17,8 @@ class Mark:
     """In seconds; infinite for a clip that is an example as a whole."""
     label: str
     """NONE for a rejection."""
-    part: bool = False
-    """An answer about a stretch, whose event may reach beyond it."""
+    part: bool = field(default=False, compare=False)
+    """An answer about a stretch, whose event may reach beyond it. A list does not keep this."""
 
 
 @dataclass(frozen=True)

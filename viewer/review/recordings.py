@@ -18,6 +18,8 @@ from tats.viewer.review.seeking import Seeker
 class Recording:
     name: str
     path: str
+    fps: float | None = None
+    """Of frames that have no clock of their own."""
     described: Described | None = None
     """As far as it has been measured."""
     finished: bool = False
@@ -28,7 +30,7 @@ class Recording:
     @property
     def seeker(self) -> Seeker:
         with self._opening:
-            self._seeker = self._seeker or Seeker(self.path)
+            self._seeker = self._seeker or Seeker(self.path, self.fps)
         return self._seeker
 
     @property
@@ -60,7 +62,7 @@ class Recording:
             grown()
 
         try:
-            self.described = describing(self.path, seen=seen)
+            self.described = describing(self.path, self.fps, seen)
             self.problem = self.described.extent.loss and f"It is damaged: {self.described.extent.loss}."
         except VideoError as error:
             self.described, self.problem = None, f"It cannot be read: {error}."

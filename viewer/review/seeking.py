@@ -117,8 +117,8 @@ class _SeekingFile(VideoFile):
 class Seeker:
     """Its methods raise VideoError, and may be called from any thread."""
 
-    def __init__(self, path: str) -> None:
-        video = open_video(path)
+    def __init__(self, path: str, fps: float | None = None) -> None:
+        video = open_video(path, fps=fps)
         self._video = _SeekingFile(path, min(core_count(), 8)) if isinstance(video, VideoFile) else video
         self._times = self._video.index() if isinstance(self._video, _SeekingFile) else video.expected_seconds()
         last = float(self._times[-1])

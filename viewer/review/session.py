@@ -49,29 +49,19 @@ class Review:
     ) -> None:
         """`keep` is the folder for the changes. `options` are backbone and device."""
         paths, files = recording_paths(recordings, progress=progress), listed(examples or ())
-        self.recordings = [Recording(name, path) for name, path in paths.items()]
-        self.folder = _folder_for(keep, files, self.recordings[0])
+        self.folder = _folder_for(keep, files, next(iter(paths.values())))
         clips = _given_clips(files, root, progress)
-        self._named = list(
-            dict.fromkeys([*sorted({_label(str(clip.label)) for clip in clips}), *listed_classes(classes)])
-        )
-        known = Knowledge(setup := Setup.of(None, **options), only_named=_readable(listed_classes(classes), setup))
-        self._spelt = Names(known.only_named)
+        self._rates = {clip.path: clip.fps for clip in clips}
+        self.recordings = [Recording(name, path, self._rates.get(path)) for name, path in paths.items()]
+        setup, named = Setup.of(None, **options), listed_classes(classes)
+        shown = sorted({str(clip.label) for clip in clips})
+        named = [Names(shown).find(name) or name for name in named]
+        self._named, known = [*shown, *named], Knowledge(setup, only_named=_readable(named, setup))
         here = {os.path.realpath(path): path for path in paths.values()}
-        given = [
-            Mark(
-                here.get(os.path.realpath(clip.path), clip.path),
-                clip.start_seconds or 0,
-                clip.end_seconds or inf,
-                label,
-            )
-            for clip in clips
-            for label in [self._spelt.find(str(clip.label)) or _label(str(clip.label))]
-        ]
+        given = [_as_mark(clip, here.get(os.path.realpath(clip.path), clip.path)) for clip in clips]
         self._lock, self._asker, self._journal = threading.RLock(), Asker(), Journal(self.folder, given)
         try:
             self.marks = sorted(self._journal.marks)
-            self._rates = {clip.path: clip.fps for clip in clips}
             elsewhere = [self.clip_of(mark) for mark in self.marks if mark.video not in here.values()]
             self.learner = Learner(known, self.recordings, elsewhere)
             self._write_table()
@@ -97,8 +87,8 @@ class Review:
         """In an order that new ones do not disturb, since keys and colours follow it."""
         with self._lock:
             marked = (mark.label for change in self._journal.done for mark in change.added)
-            names = [self._spelt.find(name) or name for name in (*self._named, *self._journal.named, *marked)]
-        return [name for name in dict.fromkeys(names) if _label(name) != NONE]
+            names = [*self._named, *self._journal.named, *marked]
+        return [name for name in dict.fromkeys(names) if not means_none(name)]
 
     @property
     def steps(self) -> tuple[int, int]:
@@ -116,7 +106,7 @@ class Review:
         if not 0 < len(name := tidied(name)) <= _LONGEST_NAME or not name.isprintable():
             raise TatsError(f"Give the class a name of 1 to {_LONGEST_NAME} letters.")
         with self._lock:
-            if _label(name) == NONE or Names(self.classes).find(name):
+            if means_none(name) or Names(self.classes).find(name):
                 raise TatsError(f"There is a class {name!r} already.")
             self._record(Change(named=[name]))
 
@@ -171,12 +161,13 @@ class Review:
             ) from error
 
 
-def _label(name: str) -> str:
-    return NONE if means_none(name) else name
+def _as_mark(clip: ClipSource, video: str) -> Mark:
+    label = NONE if means_none(str(clip.label)) else str(clip.label)
+    return Mark(video, clip.start_seconds or 0, clip.end_seconds or inf, label)
 
 
-def _folder_for(keep: Location | None, files: Sequence[Location], first: Recording) -> Path:
-    named = Path(os.path.abspath(files[0] if files else Path(first.path).name))
+def _folder_for(keep: Location | None, files: Sequence[Location], first_recording: str) -> Path:
+    named = Path(os.path.abspath(files[0] if files else Path(first_recording).name))
     folder = Path(os.path.abspath(keep)) if keep else named.with_name(f"{named.stem}.review")
     table = folder / "marks.csv"
     if any(table.resolve() == Path(file).resolve() for file in files):
