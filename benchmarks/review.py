@@ -89,7 +89,7 @@ def _sit(
         return Sitting(before, found(), asked, review.learner.accuracy)
 
 
-def question_gains(truth: Sequence[Event], seed: int, count: int, **options: Any) -> dict[str, float]:
+def question_gains(truth: Sequence[Event], seed: int, count: int, draws: int = 1, **options: Any) -> dict[str, float]:
     """Time F1 from one random true event of each class, and after each kind of question, where neither asked."""
     random = np.random.default_rng(seed)
     by_class = (
@@ -98,13 +98,13 @@ def question_gains(truth: Sequence[Event], seed: int, count: int, **options: Any
     first = [events[random.integers(len(events))] for events in by_class]
     chosen = _sit(truth, first, count, lambda review, _: review.question(), **options)
     lengths = [question.end - question.start for question in chosen.asked]
-    blind = _sit(truth, first, len(lengths), lambda review, n: random_question(review, lengths[n], random), **options)
-    seen = [*first, *(Event(one.video, "asked", one.start, one.end) for one in (*chosen.asked, *blind.asked))]
-    scores = {"start": chosen.before, "random": blind.after, "next": chosen.after}
-    return {name: time_f1(found, truth, seen) for name, found in scores.items()} | {
-        "seconds": sum(lengths),
-        "estimate": 100 * (chosen.estimate or np.nan),
-    }
+    rows = []
+    for _ in range(draws):
+        blind = _sit(truth, first, len(lengths), lambda one, n: random_question(one, lengths[n], random), **options)
+        seen = [*first, *(Event(one.video, "asked", one.start, one.end) for one in (*chosen.asked, *blind.asked))]
+        rows.append([time_f1(found, truth, seen) for found in (chosen.before, blind.after, chosen.after)])
+    scores = dict(zip(("start", "random", "next"), np.mean(rows, axis=0).tolist(), strict=True))
+    return scores | {"seconds": sum(lengths), "estimate": 100 * (chosen.estimate or np.nan)}
 
 
 def answer_seconds(recording: Path, marks: Path, turns: int) -> dict[str, list[float]]:
@@ -150,9 +150,10 @@ def review() -> None:
 @click.argument("truth", type=_PATH)
 @click.option("--seeds", default=10)
 @click.option("--questions", "count", default=30)
-def questions(truth: Path, seeds: int, count: int) -> None:
+@click.option("--draws", default=5, help="Sets of random questions for each seed. One is mostly luck.")
+def questions(truth: Path, seeds: int, count: int, draws: int) -> None:
     """A simulated user answers from TRUTH."""
-    rows = [question_gains(read_events(truth), seed, count) for seed in range(seeds)]
+    rows = [question_gains(read_events(truth), seed, count, draws) for seed in range(seeds)]
     start, blind, chosen, seconds, estimate = np.array([list(row.values()) for row in rows]).T
     error = np.std(chosen - blind) / max(1, seeds - 1) ** 0.5
     figures = {

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from clips import save_frames, texture, write
-from recordings import FPS, NEW, acted, assert_same_events, write_marked
-from tats.benchmarks.review import question_gains, until_measured
+from recordings import FPS, NEW, SHOWN, acted, assert_same_events, write_marked
+from tats.benchmarks.review import answer, question_gains, until_measured
 from tats.errors import TatsError
 from tats.extract.moments.pacing import with_times
 from tats.extract.video.opening import open_video
@@ -170,10 +170,12 @@ def test_questions_end_when_all_is_checked(opened):
     assert review.question() is None
 
 
-def test_the_simulated_user_is_scored_on_the_same_time_throughout(home, backbone):
-    truth = [Event(str(home / "new.mp4"), one.label, one.start, one.end) for one in TRUE]
-    figures = question_gains(truth, 1, 2, backbone=backbone)
-    assert figures["seconds"] == 2 and figures["next"] > 40
+def test_the_simulated_user_tells_only_of_what_is_asked(home, backbone):
+    truth = [Event(str(home / "shown.mp4"), one.label, one.start, one.end) for one in acted(SHOWN)[1][:4]]
+    told = answer(Question(truth[0].video, 4.5, 5.5), truth)
+    assert [(one.start, one.end, one.label) for one in told] == [(4.5, 5, "sway"), (5, 5.5, "none")]
+    figures = question_gains(truth, 0, 3, backbone=backbone)
+    assert figures["seconds"] == 3 and figures["next"] > 40
 
 
 def test_each_export_tells_checked_from_suggested_and_reads_back(opened, home, tmp_path):
