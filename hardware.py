@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import platform
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from tats.errors import TatsError
 from tats.progress import note
@@ -15,6 +17,9 @@ from tats.progress import note
 if TYPE_CHECKING:
     import torch
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MOST_WORKERS = 8
 _OLDER_CUDA = "pip install --force-reinstall torch=={} --index-url https://download.pytorch.org/whl/cu126"
 
 
@@ -75,6 +80,19 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def on_each_core(work: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+    """In order, and only a few ahead. On a CPU an item to each core beats all cores on one."""
+    workers = min(core_count(), _MOST_WORKERS) if device.type == "cpu" else 1
+    ahead: deque[Future[Result]] = deque()
+    with torch_threads(core_count() // workers if device.type == "cpu" else 1), ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > workers:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tats.errors import TatsError
 
-RECORDINGS, EXAMPLES, DETECTION_EXAMPLES = "recordings", "examples", "detection-examples"
+RECORDINGS, EXAMPLES = "recordings", "examples"
 HASHES = "hashes"
-_FEATURES = (RECORDINGS, EXAMPLES, DETECTION_EXAMPLES)
+_FEATURES = (RECORDINGS, EXAMPLES)
 _USUAL_GIGABYTES = 5
 
 

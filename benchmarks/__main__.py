@@ -16,7 +16,7 @@ from tats.benchmarks.accuracy import accuracy_suite, shown, unrelated_cosines, w
 from tats.benchmarks.episodes import episode_speed, read_speed
 from tats.benchmarks.events import event_accuracy
 from tats.benchmarks.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
-from tats.benchmarks.few_shot_detection import few_shot_detection
+from tats.benchmarks.few_shot_detection import SCENES, few_shot_detection
 from tats.benchmarks.fidelity import encoder_fidelity
 from tats.benchmarks.index import index_speed
 from tats.benchmarks.mixer import Fitter, as_json
@@ -257,12 +257,13 @@ def shifts(store: Path, truth: Path, names: tuple[str, ...], seeds: int, steps: 
 
 
 @main.command("few-shot-detection")
-@click.argument("store", type=PATH)
-@click.argument("truth", type=PATH)
-@click.argument("splits", type=PATH)
-def detection(store: Path, truth: Path, splits: Path) -> None:
-    """Detection of the test classes in SPLITS from 1 and 5 examples of each."""
-    for name, scores in few_shot_detection(store, truth, splits).items():
+@click.argument("jhmdb", type=PATH)
+@click.option("--only", multiple=True, default=SCENES, type=click.Choice(SCENES), help="Repeatable.")
+@click.option("--every", default="auto")
+@click.option("--stores", type=Path, show_default="a temporary folder", help="Keeps the features for the next run.")
+def detection(jhmdb: Path, only: tuple[str, ...], every: str, stores: Path | None) -> None:
+    """Detection from 1 and 5 examples. JHMDB holds the class folders and JHMDB-GT.pkl."""
+    for name, scores in few_shot_detection(jhmdb, stores or scratch_folder(), only, every):
         report(name, scores)
 
 

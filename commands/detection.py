@@ -21,13 +21,14 @@ from tats.commands.options import (
     tensorboard_option,
     tracker_dir_option,
 )
+from tats.commands.recognition import examples_options, model_option
 from tats.commands.text import detection as text
 from tats.commands.text.scores import detection_scores
 
 annotation_options = combined(
     store_option,
     click.option("--run", metavar="DIR", show_default="runs/ and the store's name with -stad", help="The detector."),
-    click.option("--truth", metavar="FILE", help="An ACT pickle, pyannot.pkl or a CSV of boxes."),
+    click.option("--truth", metavar="FILE", help="An ACT pickle, pyannot.pkl, a table, CVAT's XML or AVA's CSV."),
     click.option("--root", metavar="DIR", help="The data set's folder, where the annotations are looked for."),
     features_option,
     device_option,
@@ -52,7 +53,8 @@ def stad() -> None:
 @stad.command()
 @extraction_options
 @click.option("--detector", default="detr-resnet-50", help="A DETR for COCO: this, a hub id or a folder.")
-@click.option("--every", default=1, metavar="N", help="Run DETR on every N-th frame, and interpolate between.")
+@click.option("--every", default="1", metavar="N", help="Run DETR on every N-th frame; auto is five a second.")
+@click.option("--actor", default="person", help="Whom to find: any of COCO's classes, or several with commas.")
 @click.option("--short-side", type=int, show_default="its own, within 240 to 480", help="Of the frame, in pixels.")
 @click.option("--shift", default="none", help="none, backbone, encoder-input, encoder or encoder-output.")
 @click.option("--shift-fraction", default="1/8", help="Of the channels, each way: 1/8 or 1/4.")
@@ -131,15 +133,19 @@ def evaluate(as_json: bool, report: str | None, baseline: str | None, **options:
 
 @stad.command()
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True)
-@click.option("--examples", metavar="DIR", help="A folder of clips for each action, or a CSV list. No boxes.")
-@click.option("--run", metavar="DIR", help="A trained detector. With --examples it only refines the boxes.")
-@click.option("--output", metavar="FILE", help="Write the tubes as .csv or .json.")
+@examples_options
+@model_option
+@click.option("--run", metavar="DIR", help="A trained detector. Beside examples it only refines the boxes.")
+@click.option("--actor", show_default="person", help="Any of COCO's classes, as in dog or cat,dog; or moving.")
+@click.option("--output", metavar="FILE", help="Write the boxes as .csv, .json, or CVAT's .xml.")
+@click.option("--events", metavar="FILE", help="Write who does what and when, in any format of `tats events`.")
+@click.option("--format", help="ava for --output; boris or label-studio for --events.")
 @click.option("--render", metavar="FILE.mp4", help="Write the video with the tubes drawn.")
 @overwrite_option
-@click.option("--min-score", default=0.1, help="Leave out what is less likely than this.")
-@click.option("--every", type=int, metavar="N", show_default="the run's, or 1", help="As for stad extract.")
+@click.option("--min-score", type=float, show_default="the detector's", help='What is less likely is "none of these".')
+@click.option("--every", metavar="N", show_default="the run's, or auto", help="As for stad extract.")
 @click.option("--detector", show_default="the run's, or detr-resnet-50", help="As for stad extract.")
-@click.option("--backbone", multiple=True, show_default="the run's, or dinov2-small", help="As for extract.")
+@click.option("--backbone", multiple=True, show_default="the run's, or as for predict", help="As for extract.")
 @click.option("--tracker", show_default="the run's, or flow", help="As for extract.")
 @tracker_dir_option
 @device_option
@@ -161,8 +167,9 @@ def detect(as_json: bool, **options: Any) -> None:
 
 @stad.command()
 @click.argument("detections", metavar="DETECTIONS.csv")
-@click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl or a CSV of boxes.")
+@click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl, a table, CVAT's XML or AVA's CSV.")
 @click.option("--split", default="1", help="Whose test videos to score, counted from 1; or val, in a CSV.")
+@click.option("--root", metavar="DIR", help="The videos, where only one of the two files is AVA's.")
 @json_option
 def score(as_json: bool, **options: Any) -> None:
     """Frame-mAP and video-mAP of detections, as given, by the ACT protocol.

@@ -13,7 +13,8 @@ from tats.extract import extract
 from tats.extract.video.opening import open_video
 from tats.pictures.files import add_video
 from tats.progress import note
-from tats.stad.detection import Detections, detect
+from tats.stad.answers import Detections
+from tats.stad.detection import detect
 from tats.train import Evaluation, evaluate, train
 
 BACKBONE = "dinov2-small"
@@ -70,4 +71,4 @@ def _detect(folder: Path, device: str, progress: bool) -> Detections:
     if not examples.exists():
         write_durably(examples, "".join(["path,label\n", *rows]).encode())
     drawn = None if (folder / "detected.mp4").exists() else folder / "detected.mp4"
-    return detect(video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE, every=4)
+    return detect(video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE)

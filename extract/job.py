@@ -69,7 +69,6 @@ def run_job(
     *,
     window_stages: Sequence[Stage] = (),
     tokens: bool = True,
-    windows_only: bool = False,
     root: Location | None = None,
     lists: Location | None = None,
     prune: bool = False,
@@ -78,7 +77,7 @@ def run_job(
 ) -> Report:
     """Extracts tracks and `tokens`, the features of `window_stages`, or both in one pass.
 
-    Those cut long clips into windows. Unless `windows_only`, the whole clip gets its own tokens too.
+    Those cut long clips into windows. The whole clip gets its own tokens too.
     """
     started = time.perf_counter()
     if execution.device != "auto":
@@ -97,7 +96,6 @@ def run_job(
     stages = [*whole_stages, *window_stages]
     feature_sets, clips = feature_sets_of(stages), share_of(source, execution.part)
     cut = cut_into_windows(clips) if window_stages else None
-    whole_sets = () if windows_only else feature_sets_of(whole_stages)
     plan = make_plan(
         files,
         feature_sets,
@@ -105,7 +103,7 @@ def run_job(
         clips,
         settings.tracker_dir,
         cut.windows if cut else None,
-        whole_sets,
+        feature_sets_of(whole_stages),
         overwrite=overwrite,
         progress=progress,
     )

@@ -53,6 +53,7 @@ def with_boxes(rgb: np.ndarray, boxes: Sequence[tuple[Sequence[float] | np.ndarr
     image, unit = Image.fromarray(rgb), max(1, round(max(rgb.shape) / 400))
     pen, font = ImageDraw.Draw(image), _font(11 * unit + 1)
     for corners, caption, colour in boxes:
+        pen.rectangle(list(np.add(corners, (-1, -1, 1, 1))), outline=(0, 0, 0), width=unit + 3)  # For a pale sky.
         pen.rectangle(list(corners), outline=colour, width=unit + 1)
         if caption := " ".join(caption.split()):
             width, height = pen.textlength(caption, font) + 4 * unit, 14 * unit

@@ -59,6 +59,13 @@ class Embedder:
     def _frames(self) -> FramesExtractor:
         return FramesExtractor(self._setup.stages, self._setup.execution)
 
+    def load(self) -> None:
+        """Before several threads would each load the models."""
+        _ = self._frames, self._setup.names_alone or self.model
+
+    def clip_of(self, frames: np.ndarray, fps: float) -> Clip:
+        return as_clip(self._frames(frames, fps), self._setup.stages)
+
     def of_frames(self, frames: np.ndarray, fps: float) -> Embedded:
         return self._of_results([self._frames(frames, fps)])
 

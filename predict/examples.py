@@ -15,9 +15,9 @@ from tats.progress import note
 from tats.sources import ClipSource, Source, read_source
 from tats.sources.clips import printable, spelt_alike, window_id
 from tats.sources.origins import Origins
-from tats.store import layout, open_store
+from tats.store import Store, layout, open_store
 from tats.store.rows import FeatureRows, read_catalog
-from tats.user_cache import cache_folder
+from tats.user_cache import EXAMPLES, cache_folder
 
 MOST_EXAMPLES = 5000
 Examples = Location | Sequence[Location]
@@ -108,20 +108,17 @@ def named_apart(clips: Iterable[ClipSource], taken: Iterable[str] = ()) -> list[
 
 
 def cached_examples(
-    source: Source, kind: str, extract_into: Callable[[Source, Path], Report], *, progress: bool
-) -> tuple[Report, list[Example]]:
+    source: Source, extract_into: Callable[[Source, Path], Report], *, progress: bool
+) -> tuple[Store, list[Example]]:
     """Extracts the examples, and lists those that can be read. What is cached never changes the answer."""
-    report = extract_into(source, cache_folder() / kind / hashlib.sha256(source.name.encode()).hexdigest()[:16])
+    report = extract_into(source, cache_folder() / EXAMPLES / hashlib.sha256(source.name.encode()).hexdigest()[:16])
     failed = {failure["id"]: failure["error"] for failure in report.failed}
     failed |= {clip.id: f"the file is missing: {clip.path}" for clip in source.clips if not os.path.exists(clip.path)}
     for damaged in report.damaged:
         note(f"The example {damaged['id']} is damaged: {damaged['loss']}.", show=progress)
-    files = layout.locate(report.store)
-    catalog = read_catalog(files, windows=True)
-    rows = FeatureRows(files, layout.read_feature_set(files, report.features[-1]), catalog).table
-    wholes = (row["window_of"] or row["id"] for row in catalog.select(["id", "window_of"]).to_pylist())
-    content = {whole: sha256 for whole, sha256 in zip(wholes, rows["source_sha256"].to_pylist(), strict=True) if sha256}
-    return report, usable_examples(source.clips, content, failed, progress=progress)
+    store = open_store(report.store, report.features)
+    content = dict(zip(store.ids, store.column("source_sha256"), strict=True))
+    return store, usable_examples(source.clips, content, failed, progress=progress)
 
 
 def usable_examples(

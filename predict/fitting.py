@@ -89,8 +89,8 @@ class Lesson:
             options: dict[str, Any] = asdict(setup.settings)
             options |= {"device": setup.device, "prune": True, "overwrite": True}
             into = partial(extract, progress=progress, **options)
-            report, examples = cached_examples(self.source, EXAMPLES, into, progress=progress)
-            store, ids = open_store(report.store, report.features), [example.name for example in examples]
+            store, examples = cached_examples(self.source, into, progress=progress)
+            ids = [example.name for example in examples]
         refuse_two_labels(examples)
         from tats.predict.embedding import Embedder
 

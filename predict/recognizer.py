@@ -83,20 +83,20 @@ class Recognizer:
         return self.knowledge.examples
 
     @cached_property
-    def _embedder(self) -> Embedder:
+    def embedder(self) -> Embedder:
         from tats.predict.embedding import Embedder
 
         return Embedder(self.knowledge.setup)
 
     @cached_property
     def comparer(self) -> Comparer:
-        return self._embedder.comparer(self.knowledge)
+        return self.embedder.comparer(self.knowledge)
 
     @cached_property
     def scorer(self) -> MomentScorer:
         return scorer_for(self.knowledge)
 
-    def _judged(self, embedded: Embedded, allow_none: bool, none_below: float | None) -> list[Prediction]:
+    def judged(self, embedded: Embedded, allow_none: bool, none_below: float | None = None) -> list[Prediction]:
         if self.examples:
             return self.comparer(embedded, allow_none=allow_none, threshold=none_below)
         assert self.knowledge.texts is not None
@@ -113,7 +113,7 @@ class Recognizer:
     ) -> Prediction:
         """For uint8 RGB [L, H, W, 3]."""
         self._check_none(allow_none, none_below)
-        return replace(self._judged(self._embedder.of_frames(frames, fps), allow_none, none_below)[0], video="frames")
+        return replace(self.judged(self.embedder.of_frames(frames, fps), allow_none, none_below)[0], video="frames")
 
     def predict(
         self,
@@ -135,9 +135,9 @@ class Recognizer:
     ) -> list[Prediction]:
         self._check_none(allow_none, none_below)
         by_id: dict[str, Prediction] = {}
-        for ids, made in self._embedder.of_files([*{clip.id: clip for _, clip in clips}.values()], progress=progress):
+        for ids, made in self.embedder.of_files([*{clip.id: clip for _, clip in clips}.values()], progress=progress):
             found = (
-                [Prediction("", error=made)] if isinstance(made, str) else self._judged(made, allow_none, none_below)
+                [Prediction("", error=made)] if isinstance(made, str) else self.judged(made, allow_none, none_below)
             )
             by_id.update(zip(ids, found, strict=True))
         return [replace(by_id[one.id], video=name, start=one.start_seconds, end=one.end_seconds) for name, one in clips]
@@ -171,7 +171,7 @@ class Recognizer:
         fps: float = 30,
     ) -> str:
         """Adds a video, an interval of one, or uint8 RGB frames at `fps`. Gives its name. No other is read again."""
-        self._know(added(self.knowledge, self._embedder, example, label, (start, end), fps))
+        self._know(added(self.knowledge, self.embedder, example, label, (start, end), fps))
         return self.examples[-1].name
 
     def remove(self, name: str) -> None:

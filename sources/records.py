@@ -54,6 +54,12 @@ def read_text(file: Path) -> str:
         return str(text.read())
 
 
+def read_xml(file: Path) -> str:
+    if "<!ENTITY" in (text := read_text(file)):
+        raise TatsError(f"{file} defines XML entities, which no program that tats reads does. Export it again.")
+    return text
+
+
 def _check_size(file: Path, size_bytes: int, most_bytes: int) -> None:
     if size_bytes > most_bytes:
         raise TatsError(f"{file} holds {size_text(size_bytes)}, and the limit is {size_text(most_bytes)}. Split it.")

@@ -93,7 +93,7 @@ class Row:
     def name(self, column: str) -> str:
         """Without the apostrophe that `as_text` adds."""
         text = self.required(column)
-        return text.removeprefix("'") if self.table.is_text and _FORMULA.match(text) else text
+        return from_text(text) if self.table.is_text else text
 
     def split(self) -> str | None:
         text = self.text("split")
@@ -116,6 +116,10 @@ class Row:
 def as_text(name: str) -> str:
     """For a CSV file. A spreadsheet would run a name that starts like a formula."""
     return f"'{name}" if _FORMULA.match(name) else name
+
+
+def from_text(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def read_table(file: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:

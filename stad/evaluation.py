@@ -14,8 +14,11 @@ from tats.outputs import claim_output
 from tats.progress import progress_bar
 from tats.stad.annotations.annotated import Annotated
 from tats.stad.annotations.box_table import tubes_as_csv
+from tats.stad.annotations.filmed import films_in_store
 from tats.stad.annotations.truth import Split, find_truth, read_truth
-from tats.stad.detectors.finding import detect_cached
+from tats.sources import ClipSource
+from tats.stad.detectors.detector import cached_windows
+from tats.stad.tubes.trimming import FOR_SCORING
 from tats.stad.metrics.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.run import load_detector, open_caches, read_detector_settings, with_tokens
 from tats.stad.training import CONTENT_DIGITS, default_run
@@ -65,12 +68,12 @@ def examine_detector(
     truth = find_truth(truth, root) if truth or root else Path(settings.truth)
     split = settings.split if split is None else split
     table = claim_output("--output", output, (".csv",), overwrite=overwrite, inputs=[truth]) if output else None
-    known = read_truth(truth, split)
+    queries, clips = open_caches(store, run, settings, features)
+    known = read_truth(truth, split, films_in_store(queries))
     require_test_boxes(known, truth, split)
     names = Names(known.labels)
     if not any(map(names.find, settings.labels)):
         raise TatsError(f"The run in {run} knows {some(settings.labels)}, and {truth} has none of these classes.")
-    queries, clips = open_caches(store, run, settings, features)
     data, trained_on = Annotated(with_tokens(queries, clips), known, known.test_videos), set(settings.contents)
     if seen := [video for video in data.clip_of if data.content(video)[:CONTENT_DIGITS] in trained_on]:
         raise TatsError(
@@ -82,9 +85,10 @@ def examine_detector(
     boxes: list[Tube] = []
     with progress_bar(len(data.clip_of), "Detecting", "video", show=progress) as bar:
         for video, clip_id in data.clip_of.items():
-            for found, kept in zip(detect_cached(model, queries, clips, clip_id), (tubes, boxes), strict=True):
+            found = model.find(ClipSource(clip_id, ""), cached_windows(queries, clips, clip_id), FOR_SCORING)
+            for own, kept in ((found.tubes, tubes), (found.boxes, boxes)):
                 kept += [
-                    data.as_annotated(video, replace(one, label=names.find(one.label) or one.label)) for one in found
+                    data.as_annotated(video, replace(one, label=names.find(one.label) or one.label)) for one in own
                 ]
             bar.update()
     seconds = round(time.perf_counter() - started, 2)

@@ -21,7 +21,7 @@ from tats.store import FeatureSet, QueryStore, Store, layout
 from tats.train.runs.checkpoints import MODEL, load_tensors
 from tats.train.runs.record import RunRecord, require_held
 
-Detector = DefaultDetector | PaperDetector
+Trained = DefaultDetector | PaperDetector
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class DetectorSettings(RunRecord):
     """Of the training clips and their boxes, so that a run resumes only on the data it began with."""
     contents: list[str]
     """The start of each training video's SHA-256, so that none is ever tested on."""
+    encoders: Sequence[FeatureSet] = ()
+    """Further ones, whose pooled vectors the default recipe reads."""
+
+    @property
+    def features(self) -> list[FeatureSet]:
+        return [self.queries, *(self.pair or ()), *self.encoders]
 
     @classmethod
     def parts(cls, record: dict[str, Any]) -> dict[str, Any]:
@@ -48,10 +54,11 @@ class DetectorSettings(RunRecord):
             "recipe": DetectorRecipe(**record["recipe"]),
             "queries": FeatureSet(**record["queries"]),
             "pair": record["pair"] and tuple(FeatureSet(**one) for one in record["pair"]),
+            "encoders": [FeatureSet(**one) for one in record.get("encoders", ())],
         }
 
     def fixed_beside_recipe(self) -> dict[str, Any]:
-        features = [one.name for one in (self.queries, *(self.pair or ()))]
+        features = [one.name for one in self.features]
         return {"seed": self.seed, "features": features, "clips_sha256": self.clips_sha256}
 
 
@@ -59,7 +66,7 @@ def read_detector_settings(run: Path) -> DetectorSettings:
     return DetectorSettings.read(run)
 
 
-def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -> Detector:
+def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -> Trained:
     """The default detector stays on the CPU, where it takes milliseconds for a window."""
     tensors, facts = load_tensors(run / MODEL, "tats stad train")
     channels = settings.queries.settings["query_channels"]
@@ -68,7 +75,7 @@ def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -
             if settings.pair:
                 tensors = upgraded(tensors, TokenShape.of(settings.pair[1]))
                 width = len(tensors["classifier.weights"])
-                model: Detector = DefaultDetector(settings.labels, TokenShape.of(settings.pair[1]), channels, width)
+                model: Trained = DefaultDetector(settings.labels, TokenShape.of(settings.pair[1]), channels, settings.encoders, width)
             else:
                 decoder = (
                     Decoder(below(tensors, "decoder."), facts["heads"]) if settings.recipe.replays_decoder else None
@@ -92,8 +99,9 @@ def open_caches(
         held = [
             *layout.matching_queries(held, features),
             *(one for pair in layout.matching_pairs(held, features) for one in pair),
+            *(one for one in held if one.kind == "pooled"),
         ]
-    require_held([settings.queries, *(settings.pair or ())], held, f"{files.location} has", run)
+    require_held(settings.features, held, f"{files.location} has", run)
     return QueryStore(files, settings.queries), Store(files, *settings.pair, windows=True) if settings.pair else None
 
 

@@ -15,12 +15,13 @@ from tats.hardware import pick_device
 from tats.models.model import TokenShape
 from tats.progress import note
 from tats.stad.annotations.annotated import Annotated
+from tats.stad.annotations.filmed import films_in_store
 from tats.stad.annotations.truth import find_truth, read_truth
 from tats.stad.detectors.default import DefaultDetector
 from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
 from tats.stad.detectors.paper_training import train_paper
 from tats.stad.detectors.tube_streams import IN_TUBE
-from tats.stad.run import Detector, DetectorSettings, read_detector_settings, with_tokens
+from tats.stad.run import Trained, DetectorSettings, read_detector_settings, with_tokens
 from tats.stad.settings import choose_recipe
 from tats.store import QueryStore, Store, layout
 from tats.train.loop import Schedule
@@ -86,10 +87,11 @@ def train_detector(
         )
     pair = layout.choose_pair(files, features) if recipe == "default" else None
     folder = Path(run) if run else default_run(store)
-    if pair and (folder / SETTINGS).exists() and (own := read_detector_settings(folder).pair):
+    begun = read_detector_settings(folder) if pair and (folder / SETTINGS).exists() else None
+    if pair and begun and (own := begun.pair):
         pair = (own[0], pair[1]) if own[0].stands_in_for(pair[0]) else pair  # A run keeps its tracker's version.
     clips = Store(files, *pair, windows=True) if pair else None
-    known = read_truth(truth_file, split)
+    known = read_truth(truth_file, split, films_in_store(queries))
     data = Annotated(with_tokens(queries, clips), known, known.train_videos)
     chosen = choose_recipe(recipe, len(data.windows), steps, shift, shift_fraction, train_decoder)
     if chosen.replays_decoder:
@@ -106,6 +108,7 @@ def train_detector(
         pair,
         _identity(data),
         contents,
+        encoders=begun.encoders if begun else clips.encoders if clips else (),
         streams=[*IN_TUBE] if pair else [],
     )
     missing, short = data.coverage.missing_videos, data.coverage.short_videos
@@ -141,8 +144,8 @@ def _learn(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         decoder = pretrained_decoder(settings.queries) if settings.recipe.replays_decoder else None
-        model: Detector = (
-            DefaultDetector(settings.labels, TokenShape.of(clips.tokens), channels)
+        model: Trained = (
+            DefaultDetector(settings.labels, TokenShape.of(clips.tokens), channels, settings.encoders)
             if clips is not None
             else PaperDetector(settings.recipe, settings.labels, channels, decoder).to(device)
         )

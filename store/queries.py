@@ -36,7 +36,7 @@ class Queries:
     boxes: np.ndarray = field(repr=False)
     """float32 [F, N, 4], COCO's boxes as centre and size, in fractions of the width and height."""
     person: np.ndarray = field(repr=False)
-    """float32 [F, N], COCO's probability of a person."""
+    """float32 [F, N], COCO's probability of a person, or of the set's `actor`."""
     following: np.ndarray = field(repr=False)
     """int [F, N], the query of the next key frame that each is matched with. The last row is the identity."""
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from clips import REPOSITORY, tats, tats_json
-from tats.cli import commands, stad
+from tats.cli import commands
+from tats.commands.detection import stad
 from tats.store import summarise_store
 
 

@@ -19,8 +19,7 @@ ENCODERS_HERE = {}
 
 @pytest.fixture
 def home(tmp_path, monkeypatch, backbone, encoders):
-    for module in ("predict.setup", "stad.detection"):
-        monkeypatch.setattr(f"tats.{module}.USUAL_BACKBONES", (backbone, encoders["xclip"]))
+    monkeypatch.setattr("tats.predict.setup.USUAL_BACKBONES", (backbone, encoders["xclip"]))
     monkeypatch.setitem(ENCODERS_HERE, "xclip-base", encoders["xclip"])
     write_classes(tmp_path / "my_actions", ["left", "right", "up", "down"], count=2)
     shutil.copy(tmp_path / "my_actions/up/0.mp4", tmp_path / "new.mp4")
@@ -50,9 +49,11 @@ def write_jhmdb(folder):
     (folder / "JHMDB-GT.pkl").write_bytes(pickle.dumps({"labels": ["golf", "run"], "gttubes": tubes, **splits}))
 
 
-@pytest.mark.parametrize("pages", ["README", "docs/your-videos docs/viewing", "docs/models", "docs/detection"])
+@pytest.mark.parametrize("pages", ["README", "docs/your-videos docs/viewing", "docs/events", "docs/models", "docs/detection"])
 def test_the_commands(home, backbone, pages, capsys, tmp_path):
     write_jhmdb(tmp_path / "data/jhmdb")
+    shutil.copy("new.mp4", "tuesday.mp4")
+    (tmp_path / "marks.csv").write_text("path,label,start,end\ntuesday.mp4,up,0,0.75\n")
     code = [block for page in pages.split() for block in blocks(f"{page}.md", "sh", backbone)]
     lines = [line for block in code for line in block.splitlines() if line.startswith("tats ")]
     assert lines

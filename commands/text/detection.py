@@ -9,7 +9,7 @@ from tats.commands.text.scores import uncovered
 from tats.progress import plain
 
 if TYPE_CHECKING:
-    from tats.stad.detection import Detections
+    from tats.stad.answers import Detections
     from tats.stad.training import DetectorTraining
 
 
@@ -30,6 +30,7 @@ def detections(found: Detections) -> str:
     rows = [
         (
             tube.video,
+            tube.actor or "",
             f"{tube.start:.2f}-{tube.end:.2f}",
             tube.label,
             f"{tube.score:.2f}",
@@ -40,7 +41,8 @@ def detections(found: Detections) -> str:
     nothing = [] if found.failed else ["No action found. A lower --min-score shows less likely ones."]
     return "\n".join(
         [
-            *(table([("video", "seconds", "label", "score", "first box"), *rows], indent="") if rows else nothing),
+            *(table([("video", "actor", "seconds", "label", "score", "first box"), *rows], indent="") if rows else nothing),
+            *([f'"None of these" is a score below {found.threshold:g}.'] if rows and found.threshold else []),
             *(plain(f"{failure['video']} cannot be read: {failure['error']}") for failure in found.failed),
             *([written(vars(found))] if found.written else []),
         ]

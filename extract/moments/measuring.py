@@ -23,9 +23,8 @@ from tats.extract.trackers.built_in import CPU_PAIRS, GPU_PAIRS
 from tats.extract.trackers.canvas import SIDE
 from tats.extract.trackers.overlays import freeze_overlays
 from tats.extract.trackers.steps import brighten, measure_steps
-from tats.hardware import core_count, torch_threads
+from tats.hardware import on_each_core
 
-_MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -102,13 +101,6 @@ class Measurer:
 def measure_stretches(
     stretches: Iterable[Steps], encoders: Sequence[Encoder], device: torch.device
 ) -> Iterator[Measured]:
-    """In order. On a CPU each core takes a stretch."""
-    workers = min(core_count(), _MOST_WORKERS) if device.type == "cpu" else 1
-    ahead = deque[Future[Measured]]()
-    with torch_threads(core_count() // workers if device.type == "cpu" else 1), ThreadPoolExecutor(workers) as pool:
-        for steps in stretches:
-            ahead.append(pool.submit(Measurer(encoders, device), steps))
-            if len(ahead) > workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    """In order."""
+    load_network(encoders[0], device, "auto")  # Before several threads would each load it.
+    return on_each_core(lambda steps: Measurer(encoders, device)(steps), stretches, device)

@@ -91,11 +91,11 @@ def claim_each(
     return [(claim_output(option, name, suffixes, **guards), own) for name, own in files.items()]
 
 
-def claim_event_files(file: Location, format_name: str | None, videos: Sequence[str], **guards: Any) -> EventFiles:
+def claim_event_files(file: Location, format_name: str | None, videos: Sequence[str], option: str = "--output", **guards: Any) -> EventFiles:
     """Refuses before any work."""
     if format_name:
         require_choice("--format", format_name, FORMATS)
     offered = [FORMATS[format_name]] if format_name else list(FORMATS.values())
     chosen = next((one for one in offered if Path(file).suffix.lower() in one.suffixes), offered[0])
     suffixes = list(dict.fromkeys(suffix for one in offered for suffix in one.suffixes))
-    return EventFiles(chosen, claim_each("--output", file, suffixes, videos, apart=chosen.one_recording, **guards))
+    return EventFiles(chosen, claim_each(option, file, suffixes, videos, apart=chosen.one_recording, **guards))

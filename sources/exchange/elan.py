@@ -9,14 +9,13 @@ from urllib.parse import unquote
 from tats.errors import TatsError
 from tats.progress import plain
 from tats.sources.exchange.marks import Event, Format, Locate, Target, interval
-from tats.sources.records import read_text
+from tats.sources.records import read_xml
 
 
 def _read(file: Path, locate: Locate) -> Iterator[Event]:
     from pympi import Eaf
 
-    if "<!ENTITY" in read_text(file):
-        raise TatsError(f"{file} defines XML entities, which ELAN never does. Open it there, and save it again.")
+    read_xml(file)
     try:
         document = Eaf(file, suppress_version_warning=True)
     except Exception as error:  # The library raises no narrower kind.

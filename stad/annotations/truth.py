@@ -1,5 +1,6 @@
-"""Ground-truth tubes from the ACT pickle, Singh's pyannot.pkl, or a CSV of boxes."""
+"""Ground-truth tubes from the ACT pickle, Singh's pyannot.pkl, a table of boxes, CVAT or AVA."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,9 @@ import numpy as np
 from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range
 from tats.sources.clips import SPLITS
+from tats.stad.annotations.ava import is_ava, read_ava
+from tats.stad.annotations.cvat import read_cvat
+from tats.stad.annotations.filmed import Films
 from tats.stad.annotations.box_table import BoxTable
 from tats.stad.annotations.pickles import load_pickle
 from tats.stad.tubes.tube import Tube, tubes_by_video, video_name
@@ -49,12 +53,13 @@ def find_truth(file: Location | None, root: Location | None) -> Path:
     raise TatsError(f"{where}Name the annotations with --truth: JHMDB-GT.pkl, pyannot.pkl or a CSV of boxes.")
 
 
-def read_truth(file: Path, split: Split = 1) -> Truth:
+def read_truth(file: Path, split: Split = 1, films: Films | None = None) -> Truth:
+    """AVA's boxes need the `films`."""
     if not file.is_file():
         raise TatsError(f"{file} does not exist. Name JHMDB-GT.pkl, pyannot.pkl or a CSV of boxes with --truth.")
     if file.suffix.lower() not in (".pkl", ".pickle"):
         require_choice("--split", str(split), ("1", "test", "val"))
-        return _from_table(file, val=split == "val")
+        return _from_table(file, films, val=split == "val")
     if not str(split).isdecimal():
         raise TatsError(f"--split is {split!r}; {file} has numbered splits, so give 1 or higher.")
     split = int(split)
@@ -65,15 +70,27 @@ def read_truth(file: Path, split: Split = 1) -> Truth:
         raise TatsError(f"{file} is laid out as neither JHMDB-GT.pkl nor pyannot.pkl ({error!r}).") from error
 
 
-def _from_table(file: Path, *, val: bool) -> Truth:
-    table = BoxTable(file, scored=False)
+def read_tubes(file: Path, films: Films | None, *, scored: bool) -> Iterable[Tube]:
+    """From our own table, CVAT's XML or AVA's CSV."""
+    if file.suffix.lower() == ".xml" and file.is_file():
+        return [tube if scored else replace(tube, scores=None) for tube in read_cvat(file)]
+    if not is_ava(file):
+        return BoxTable(file, scored=scored)
+    if films is None:
+        raise TatsError(f"{file} has AVA's fractions and seconds, which need the videos. Name their folder with --root.")
+    return read_ava(file, films, scored=scored)
+
+
+def _from_table(file: Path, films: Films | None, *, val: bool) -> Truth:
+    table = read_tubes(file, films, scored=False)
     if not (tubes := [replace(tube, video=video_name(tube.video)) for tube in table]):
-        raise TatsError(f"{file} has no boxes. Add a row for each box of each frame.")
+        raise TatsError(f"{file} has no boxes, or none in these videos. Add a row for each box of each frame.")
+    splits = table.splits if isinstance(table, BoxTable) else {}
     labels, videos = sorted({tube.label for tube in tubes}), {tube.video for tube in tubes}
-    if not table.splits and not val:
+    if not splits and not val:
         return Truth(labels, videos, videos, set(videos), tubes)
     train, held_out, test = (
-        {video_name(name) for name, its in table.splits.items() if its == split} for split in SPLITS
+        {video_name(name) for name, its in splits.items() if its == split} for split in SPLITS
     )
     return Truth(labels, videos, train, held_out if val or not test else test, tubes, val_videos=held_out)
 

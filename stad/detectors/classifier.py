@@ -18,6 +18,7 @@ _CLASS_RIDGE, _ACTING_RIDGE = 0.05, 1.0
 _OFFSET = 3.0
 """Added to the kernel, this fits an intercept. Without one the other tubes' mean gives a held-out label away."""
 _CUES = 10
+_POOLED_SHARE = 0.2
 _USUAL_SHARPNESS = 10.0
 
 
@@ -91,11 +92,15 @@ class Classifier(nn.Module):
         cues = _cues(classes, acting, prominence, moments)
         return (self.sharpness * classes).softmax(dim=1), (cues @ self.cue_weights).sigmoid()
 
-    def learn(self, lessons: Lessons) -> None:
+    def learn(self, lessons: Lessons, pooled: int = 0) -> None:
+        """The last streams, so many as are `pooled`, are further encoders' vectors."""
         actors, groups, class_count = lessons.classes >= 0, lessons.groups, len(self.biases) - MOMENTS
-        # Every stream gets the same variance. Learnt weights did no better on held-out videos.
+        # Our own streams get the same variance. Learnt weights did no better on held-out videos.
+        own = len(lessons.streams) - pooled
+        shares = [1 / own] * own + [_POOLED_SHARE / max(1, pooled)] * pooled
         spreads = [
-            (stream[actors].var(dim=0, correction=0).sum() * len(lessons.streams)).sqrt() for stream in lessons.streams
+            (stream[actors].var(dim=0, correction=0).sum() / share).sqrt()
+            for stream, share in zip(lessons.streams, shares, strict=True)
         ]
         gain = torch.cat(
             [(1 / s.clamp_min(0.05)).expand(x.shape[1]) for s, x in zip(spreads, lessons.streams, strict=True)]

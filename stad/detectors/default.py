@@ -1,6 +1,6 @@
 """The default detector: matched queries say where each actor is, and the TATs inside that tube what they do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,11 +17,14 @@ from tats.stad.annotations.annotated import Annotated, Targets
 from tats.stad.detectors.classifier import MOMENTS, Classifier, Lessons
 from tats.stad.detectors.describe import Describer
 from tats.stad.detectors.refiner import Refiner, actor_rows
-from tats.stad.tubes.actors import Actor, box_overlap, find_actors
+from tats.stad.tubes.actors import Actor, box_overlap
+from tats.stad.tubes.following import Follower
+from tats.sources import ClipSource
+from tats.stad.detectors.detector import Found, Window, followed
 from tats.stad.tubes.inside import InTube, prominence, tubes_of
-from tats.stad.tubes.trimming import Scored
+from tats.stad.tubes.trimming import Trim, trimmed_tubes
 from tats.stad.tubes.tube import interpolated, to_pixels
-from tats.store import Queries, Store
+from tats.store import Clip, FeatureSet, Queries, Store
 from tats.train.loop import Schedule
 
 MOST_WINDOWS = 5000
@@ -51,6 +54,8 @@ def _moment_cues(tubes: Sequence[InTube]) -> torch.Tensor:
 class _Seen:
     """A training window's actors, with the annotated tube that each is, or -1."""
 
+    video: str
+    window: str
     actors: list[Actor]
     matches: np.ndarray
     targets: Targets
@@ -67,36 +72,45 @@ def _matched(actors: Sequence[Actor], targets: Targets) -> np.ndarray:
 
 
 class DefaultDetector(nn.Module):
-    def __init__(self, labels: Sequence[str], shape: TokenShape, query_channels: int, width: int = 0) -> None:
+    least_score = 0.1
+
+    def __init__(self, labels: Sequence[str], shape: TokenShape, query_channels: int, encoders: Sequence[FeatureSet] = (), width: int = 0) -> None:
         """`width` is the description's, which training finds."""
         super().__init__()
         self.labels = list(labels)
-        self.refiner, self.describer = Refiner(query_channels), Describer(shape)
+        self.refiner, self.describer = Refiner(query_channels), Describer(shape, encoders)
         self.classifier = Classifier(width, len(labels))
 
     @torch.no_grad()
     def boxes(self, actor: Actor) -> np.ndarray:
         return np.asarray(self.refiner(actor_rows(actor)).numpy())
 
-    def scored(self, window: Queries, tubes: Sequence[InTube]) -> Scored:
+    def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
+        seen = followed(windows, self._scored)
+        tubes = trimmed_tubes(video.id, seen.tracks, self.labels, trim, seen.fps)
+        return Found(tubes, tubes)
+
+    def _scored(self, window: Queries, clip: Clip, actors: Sequence[Actor]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        tubes = tubes_of(clip, window, actors)
         classes, acting = self.classifier(
             self.describer(tubes), torch.tensor(prominence(tubes)).float(), _moment_cues(tubes)
         )
         moments = np.linspace(0, MOMENTS - 1, len(window.frame_indices))
         acting_by_frame = interpolated(moments, np.arange(MOMENTS), acting.numpy().T).T
-        boxes = to_pixels(np.stack([self.boxes(tube.actor) for tube in tubes]), window.size)
-        return Scored(window.frame_indices + 1, boxes, acting_by_frame[..., None] * classes.numpy()[:, None])
+        return zip(map(self.boxes, actors), acting_by_frame[..., None] * classes.numpy()[:, None], strict=True)
 
     def learn(self, data: Annotated, clips: Store, schedule: Schedule) -> int:
         """Returns how many annotated tubes, counted in each window, no person in the queries overlaps."""
         order = np.random.default_rng(schedule.seed).permutation(len(windows := data.windows))
         windows = [windows[number] for number in order[:MOST_WINDOWS]]
-        seen = []
+        seen, annotated = [], 0
         with progress_bar(len(windows), "Finding actors", "clip", show=schedule.progress) as bar:
             for video, name in windows:
                 window = data.store[name]
-                actors, targets = find_actors(window), data.targets(video, window)
-                seen.append(_Seen(actors, _matched(actors, targets), targets))
+                actors, targets = Follower()(window, clips[name]), data.targets(video, window)
+                if actors:
+                    seen.append(_Seen(video, name, actors, _matched(actors, targets), targets))
+                annotated += len(targets.classes)
                 bar.update()
         pairs = [
             (one, actor, match)
@@ -113,20 +127,20 @@ class DefaultDetector(nn.Module):
         self.refiner.learn(rows, wanted, schedule)
 
         def tubes(count: int) -> Iterator[list[InTube]]:
-            for (_, name), one in zip(windows[:count], seen, strict=False):
-                yield tubes_of(clips[name], data.store[name], one.actors)
+            for one in seen[:count]:
+                yield tubes_of(clips[one.window], data.store[one.window], one.actors)
 
         self.describer.fit(
             found[one.matches.argmax()] for found, one in zip(tubes(_CALIBRATION_WINDOWS), seen, strict=False)
         )
         footage = [
             data.store.fact(name, "group") or source_video(video.rpartition("/")[0], video) or data.content(video)
-            for video, name in windows
+            for video, name in ((one.video, one.window) for one in seen)
         ]
         lessons = []
-        with progress_bar(len(windows), "Describing", "clip", show=schedule.progress) as bar:
+        with progress_bar(len(seen), "Describing", "clip", show=schedule.progress) as bar:
             for found, one, group in zip(
-                tubes(len(windows)), seen, np.unique(footage, return_inverse=True)[1], strict=True
+                tubes(len(seen)), seen, np.unique(footage, return_inverse=True)[1], strict=True
             ):
                 lessons.append(self._lessons(found, one, int(group)))
                 bar.update()
@@ -136,8 +150,8 @@ class DefaultDetector(nn.Module):
         streams = [torch.cat(parts) for parts in zip(*(one.streams for one in lessons), strict=True)]
         lessons = [replace(lessons[0], streams=streams, **joined)]
         self.classifier = Classifier(sum(stream.shape[1] for stream in streams), len(self.labels))
-        self.classifier.learn(lessons[0])
-        return sum(len(one.targets.classes) for one in seen) - len(pairs)
+        self.classifier.learn(lessons[0], len(self.describer.encoders))
+        return annotated - len(pairs)
 
     def _lessons(self, tubes: Sequence[InTube], seen: _Seen, group: int) -> Lessons:
         kept = [*np.flatnonzero(seen.matches >= 0), *np.flatnonzero(seen.matches < 0)[:_MOST_BYSTANDERS]]

@@ -12,6 +12,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tats.errors import TatsError
+from tats.models.points.moving_tokens import mean_unit
+from tats.store import Clip, FeatureSet
 from tats.models.model import TokenShape
 from tats.models.points.camera import camera_moves, positions
 from tats.models.points.histograms import bins, direction_bins, histogram, length, log_bins
@@ -92,8 +95,9 @@ class Describer(nn.Module):
 
     waves: torch.Tensor
 
-    def __init__(self, shape: TokenShape) -> None:
+    def __init__(self, shape: TokenShape, encoders: Sequence[FeatureSet] = ()) -> None:
         super().__init__()
+        self.encoders = encoders
         self.people = ActorModel(shape.channels)
         # Random Fourier features: their sum over short pieces of track is a histogram with no bins to choose.
         self.register_buffer(
@@ -115,7 +119,14 @@ class Describer(nn.Module):
         tokens = functional.normalize(tokens, dim=-1)
         streams += map(torch.stack, zip(*(self._in_box(tube, tokens) for tube in tubes), strict=True))
         units = [functional.normalize(stream.flatten(1), dim=1, eps=1e-3) for stream in streams]
-        return [*units, torch.stack([_geometry(tube) for tube in tubes])]
+        return [*units, torch.stack([_geometry(tube) for tube in tubes]), *self._pooled(tubes[0].clip, len(tubes))]
+
+    def _pooled(self, clip: Clip, actors: int) -> list[torch.Tensor]:
+        """Of the whole frame, which also shows what is around the box."""
+        held = {one.features: one.vectors for one in clip.pooled.values()}
+        if lacking := [one.origin["backbone"] for one in self.encoders if one.name not in held]:
+            raise TatsError(f"{clip.id} has no vectors of {lacking[0]}. Extract it again with that --backbone too.")
+        return [mean_unit(held[one.name]).expand(actors, -1) for one in self.encoders]
 
     def _in_box(self, tube: InTube, tokens: torch.Tensor) -> list[torch.Tensor]:
         points, flow = _Points.of(tube), torch.from_numpy(tube.clip.flow)

@@ -1,89 +1,112 @@
-"""Finds and labels tubes of new actions from example clips with no boxes, and with no training."""
+"""Finds and labels tubes of new actions from examples with no boxes, and with no training.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+Each actor is cut out with its surroundings, a second or two at a time, and the recogniser judges those clips.
+
+Shapes: A actors, L frames, C classes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from scipy.ndimage import gaussian_filter1d
 
-from tats.models.points.motion import MovingTats
-from tats.stad.tubes.actors import Actor, find_actors
-from tats.stad.tubes.inside import InTube, prominence, tubes_of
-from tats.stad.tubes.trimming import Scored
-from tats.stad.tubes.tube import interpolated, to_pixels
-from tats.store import Clip, FeatureSet, Queries
-from tats.train.run import untrained_model
-from tats.train.scoring import all_similarities
+from tats.predict import Recognizer
+from tats.sources import ClipSource
+from tats.stad.detectors.close_ups import CloseUp, close_ups_of
+from tats.stad.detectors.detector import Followed, Found, Window, followed
+from tats.stad.tubes.actors import Actor
+from tats.stad.tubes.crops import Crop
+from tats.stad.tubes.moving import moving_regions
+from tats.stad.tubes.tracks import Track
+from tats.stad.tubes.trimming import Trim, trimmed_tubes
+from tats.stad.tubes.tube import Tube
+from tats.store import Clip, Queries
 
-# A logistic fit of who is the annotated actor, on the training videos of JHMDB's few-shot training classes.
-_PROMINENCE_WEIGHTS, _PROMINENCE_BIAS = np.array([4.0, 0.2, 2.0, 0.9, 1.6]), 4.4
-_CLEAR_PERSON = 0.15
-_SURENESS = 0.55
-"""The scores are calibrated on whole clips. A tube may hold the wrong person, in an example too."""
-_LEAST_FLOW = 0.02
-"""Summed over a step's samples, in frame sizes. Sensor noise stays below it."""
-
-
-@dataclass(frozen=True)
-class Described:
-    frames: np.ndarray
-    boxes: np.ndarray
-    acting: np.ndarray
-    """[actors, F], the chance that each does anything worth a label."""
-    embeddings: torch.Tensor
-
-    @property
-    def main_actor(self) -> torch.Tensor:
-        return self.embeddings[self.acting.mean(axis=1).argmax()]
-
-
-def steadied(actor: Actor) -> np.ndarray:
-    return np.asarray(gaussian_filter1d(actor.boxes, 1.0, axis=0, mode="nearest"))
-
-
-def _whatever_moves(clip: Clip, window: Queries, unclear: Actor) -> Actor:
-    """Stands in where COCO sees no person: an animal, a robot, a drawing."""
-    xy, weights = clip.flow[..., :2], clip.flow[..., 4:]
-    count, first, second = (gaussian_filter1d((weights * xy**power).sum(axis=1), 3, axis=0) for power in range(3))
-    centre = first / (count + 1e-12)
-    sides = 4 * np.sqrt((second / (count + 1e-12) - centre**2).clip(0)) + 0.05
-    boxes = interpolated(window.seconds, clip.path_seconds[1:], np.column_stack([centre, sides]))
-    presence = np.full(len(boxes), 1.0 if count.mean() >= _LEAST_FLOW else 0.0)
-    return Actor(boxes.astype(np.float32), presence, unclear.queries)
-
-
-def _acting(tubes: Sequence[InTube]) -> np.ndarray:
-    # The fit knows one actor to a video. The root keeps a quiet actor beside a lively one from being lost.
-    chance = (1 + np.exp(-prominence(tubes) @ _PROMINENCE_WEIGHTS - _PROMINENCE_BIAS)) ** -0.5
-    presence = gaussian_filter1d(np.stack([tube.actor.presence for tube in tubes]), 5, axis=1, mode="nearest")
-    return np.asarray(chance[:, None] * (3 * presence / (presence.max(axis=1, keepdims=True) + 1e-9)).clip(max=1))
+_CLEAR_PERSON, _STEADYING_SECONDS = 0.15, 0.1
+_LEAST_PRESENCE, _LEAST_RELATIVE_AREA, _LEAST_SIDE_PIXELS, _LEAST_SECONDS = 0.25, 0.25, 20, 0.35
+_SHORTEST_SECONDS, _USUAL_SECONDS, _LONGEST_SECONDS = 1.0, 1.5, 4.0
 
 
 class FewShotDetector:
-    def __init__(self, tokens: FeatureSet, refine: Callable[[Actor], np.ndarray] = steadied) -> None:
-        self._model, self._refine = untrained_model(tokens), refine
-        self.labels: list[str] = []
+    least_score = 0.5
 
-    @torch.no_grad()
-    def describe(self, clip: Clip, window: Queries) -> Described:
-        actors, refine = find_actors(window), self._refine
-        if actors[0].presence.mean() < _CLEAR_PERSON:
-            actors, refine = [_whatever_moves(clip, window, actors[0])], steadied
-        tubes = tubes_of(clip, window, actors)
-        boxes = to_pixels(np.stack([refine(actor) for actor in actors]), window.size)
-        embeddings = self._model.embed(MovingTats.stack([tube.tats() for tube in tubes]))
-        return Described(window.frame_indices + 1, boxes, _acting(tubes), embeddings)
+    def __init__(
+        self, recognizer: Recognizer, refine: Callable[[Actor], np.ndarray] | None = None, *, or_moving: bool = True
+    ) -> None:
+        """With `or_moving`, whatever moves stands in where DETR sees nobody."""
+        self._recognizer, self._refine, self._or_moving = recognizer, refine, or_moving
+        self.labels = recognizer.classes
+        lengths = [example.end - (example.start or 0) for example in recognizer.examples if example.end]
+        self._seconds = float(np.clip(np.median(lengths or [_USUAL_SECONDS]), _SHORTEST_SECONDS, _LONGEST_SECONDS))
 
-    def learn(self, examples: Sequence[tuple[str, Described]]) -> None:
-        """Each example's most prominent actor is taken to show its label."""
-        self.labels = sorted({label for label, _ in examples})
-        self._classes = torch.tensor([self.labels.index(label) for label, _ in examples])
-        self._support = torch.stack([example.main_actor for _, example in examples])
-        self._among = all_similarities(self._model, self._support, self._support)[None]
+    def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
+        seen = self.follow(windows)
+        tubes = self.labelled(video.id, self.close_ups(video, seen), trim, seen.fps)
+        return Found(tubes, tubes)
 
-    @torch.no_grad()
-    def scored(self, window: Described) -> Scored:
-        across = all_similarities(self._model, window.embeddings, self._support)[None]
-        logits = _SURENESS * self._model.logits(across, self._among, self._classes)
-        return Scored(window.frames, window.boxes, window.acting[..., None] * logits[0].softmax(dim=1).numpy()[:, None])
+    def follow(self, windows: Iterable[Window]) -> Followed:
+        """A track's value is how clearly DETR sees it."""
+        return followed(map(self._with_actors, windows), self._described)
+
+    def _with_actors(self, window: Window) -> Window:
+        if not self._or_moving or not window.clip or window.queries.person.max(axis=1).mean() >= _CLEAR_PERSON:
+            return window
+        return replace(window, queries=moving_regions(window.clip, window.queries.codes.shape[-1]))
+
+    def _described(self, window: Queries, _: Clip, actors: Sequence[Actor]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        sigma = _STEADYING_SECONDS * len(window.seconds) / max(np.ptp(window.seconds), _STEADYING_SECONDS)
+        for actor in actors:
+            refined = self._refine(actor) if self._refine and actor.queries.any() else None
+            boxes = gaussian_filter1d(actor.boxes, sigma, axis=0, mode="nearest") if refined is None else refined
+            yield boxes, actor.presence[:, None]
+
+    def close_ups(self, video: ClipSource, seen: Followed) -> Iterator[tuple[CloseUp, float]]:
+        """Each with the chance that what it shows is this actor's doing, and not a neighbour's."""
+        standing = dict(self._crops(seen))
+        for one in close_ups_of(self._recognizer, video, list(standing), seen.fps):
+            presence, relative_area = standing[one.crop]
+            yield one, presence**0.5 * (relative_area * one.busyness) ** 0.25
+
+    def labelled(self, video: str, close_ups: Iterable[tuple[CloseUp, float]], trim: Trim, fps: float) -> list[Tube]:
+        sums: dict[Track, np.ndarray] = {}
+        for one, acting in close_ups:
+            (found,) = self._recognizer.judged(one.embedded, allow_none=bool(self._recognizer.examples))
+            assert found.scores
+            track, count = one.crop.track, len(one.crop.track.frames[one.crop.part])
+            if track not in sums:
+                sums[track] = np.zeros((len(track.frames), len(self.labels) + 1))
+            # A crop tells most of its middle.
+            weights = np.minimum(np.arange(count) + 0.5, count - 0.5 - np.arange(count)) ** 2
+            sums[track][one.crop.part] += np.outer(weights, [*(acting * found.scores[label] for label in self.labels), 1])
+        tracks = [replace(track, values=total[:, :-1] / total[:, -1:].clip(1e-9)) for track, total in sums.items()]
+        return trimmed_tubes(video, tracks, self.labels, trim, fps)
+
+    def _crops(self, seen: Followed) -> Iterator[tuple[Crop, tuple[float, float]]]:
+        """Those that are worth judging, with how clearly each actor is seen, and how large it is beside its neighbours."""
+        length, spans = max(2, round(self._seconds * seen.fps)), np.array([one.frames[[0, -1]] for one in seen.tracks])
+        for track in (track for track in seen.tracks if len(track.frames) >= _LEAST_SECONDS * seen.fps):
+            total = len(track.frames)
+            starts = np.linspace(0, total - length, round(2 * total / length) - 1).round() if 2 * total > 3 * length else []
+            for part in [slice(int(start), int(start) + length) for start in starts] or [slice(0, total)]:
+                first, last = track.frames[part][[0, -1]]
+                others = (seen.tracks[at] for at in np.flatnonzero((spans[:, 0] <= last) & (spans[:, 1] >= first)))
+                own, *rest = (_summary(one, one.during(first, last)) for one in (track, *others))
+                near = [other for other in rest if np.abs(other.centre - own.centre).max() < max(other.side, own.side)]
+                relative_area = min(1, own.area / max(other.area * other.presence + 1e-9 for other in near))
+                if own.presence > _LEAST_PRESENCE and relative_area > _LEAST_RELATIVE_AREA and own.side > _LEAST_SIDE_PIXELS:
+                    yield Crop(track, part, seen.size), (own.presence, relative_area)
+
+
+@dataclass(frozen=True)
+class _Summary:
+    centre: np.ndarray
+    side: float
+    area: float
+    presence: float
+
+
+def _summary(track: Track, part: slice) -> _Summary:
+    boxes = track.boxes[part].mean(axis=0)
+    sides = boxes[2:] - boxes[:2] + 1
+    return _Summary((boxes[:2] + boxes[2:]) / 2, sides.max(), sides.prod(), float(track.values[part].mean()))

@@ -3,7 +3,7 @@
 Shapes: B clips, T frames, F key frames, N queries, D channels, C classes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,6 +22,9 @@ from tats.stad.detr.stage import SHIFT_FRACTIONS, find_detector
 from tats.stad.settings import DetectorRecipe
 from tats.stad.tubes.linking import Step, link
 from tats.stad.tubes.tube import Tube, to_pixels
+from tats.sources import ClipSource
+from tats.stad.detectors.detector import Found, Window
+from tats.stad.tubes.trimming import Trim
 from tats.store import FeatureSet, Queries
 
 # ACT's values.
@@ -47,6 +50,8 @@ def pretrained_decoder(queries: FeatureSet) -> Decoder:
 
 
 class PaperDetector(nn.Module):
+    least_score = 0.1
+
     def __init__(self, recipe: DetectorRecipe, labels: Sequence[str], channels: int, decoder: Decoder | None) -> None:
         super().__init__()
         self.recipe, self.labels = recipe, list(labels)
@@ -109,6 +114,11 @@ class PaperDetector(nn.Module):
             (frame + 1, *(column[row][columns[1][row] >= _LEAST_SCORE] for column in columns))
             for row, frame in enumerate(window.frame_indices.tolist())
         ]
+
+    def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
+        rows = [row for one in windows for row in self.frame_boxes(one.queries, self.tiled(one.queries, one.encoded))]
+        tubes, boxes = self.linked(video.id, rows)
+        return Found([tube for tube in tubes if tube.score >= trim.least_score], boxes)
 
     def linked(
         self, clip_id: str, rows: Sequence[tuple[int, np.ndarray, np.ndarray, np.ndarray]]

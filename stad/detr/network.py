@@ -5,7 +5,7 @@ transformers' own needs timm for this checkpoint and offers no way in between it
 Shapes: B clips, T frames, N queries, D channels, and rows x cols cells of the encoder's grid.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import pi
 
 import torch
@@ -18,7 +18,6 @@ from tats.extract.pixels import normalised
 Mover = Callable[[torch.Tensor], torch.Tensor]
 """A temporal shift of [B, T, ..., D], or `unmoved`."""
 
-_PERSON = 1
 _NORM_EPSILON = 1e-5
 
 
@@ -186,6 +185,7 @@ class Detr(nn.Module):
             state = layer(state, places, at("encoder"))
         return at("encoder-output")(state).reshape(grid.shape)
 
-    def people(self, queries: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """COCO's person scores [..., N], and boxes [..., N, 4] as centre and size in fractions of the frame."""
-        return self.classes(queries).softmax(dim=-1)[..., _PERSON], self.boxes(queries)
+    def actors(self, queries: torch.Tensor, classes: Sequence[int] = (1,)) -> tuple[torch.Tensor, torch.Tensor]:
+        """The chance [..., N] of any of COCO's `classes`, and boxes [..., N, 4] as centre and size in fractions."""
+        chances = self.classes(queries).softmax(dim=-1)
+        return torch.stack([chances[..., number] for number in classes]).sum(dim=0), self.boxes(queries)

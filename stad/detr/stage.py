@@ -12,6 +12,7 @@ from tats.errors import TatsError, require_choice, require_range
 from tats.extract.sampling import Span
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size
+from tats.names import name_key
 from tats.store.layout import FeatureSet, code_version
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ VERSION = 1
 DETECTORS = ("detr-resnet-50", "detr-resnet-101")
 EARLY_SHIFTS = ("none", "backbone", "encoder-input", "encoder", "encoder-output")
 SHIFT_FRACTIONS = {"1/8": 0.125, "1/4": 0.25}
+AUTO, _KEYS_A_SECOND = "auto", 5
 _TYPICAL_CELLS = 200
 _SHORT_SIDE_PIXELS = (240, 480)
 _MOST_ASPECT = 2.5
@@ -31,7 +33,10 @@ _MOST_ASPECT = 2.5
 class QuerySettings:
     detector: str = DETECTORS[0]
     """detr-resnet-50, a Hugging Face id or a folder."""
-    every: int = 1
+    every: int | str = 1
+    """Frames from one key frame to the next, or "auto" for five a second."""
+    actor: str = "person"
+    """One of COCO's classes, or several with commas between."""
     short_side: int | None = None
     """In pixels. By default a frame's own, brought within 240 to 480."""
     shift: str = "none"
@@ -41,7 +46,12 @@ class QuerySettings:
     keep_encoder: bool = False
 
     def __post_init__(self) -> None:
-        require_range("--every", self.every, 1, 64)
+        if self.every != AUTO:
+            if not str(self.every).isdecimal():
+                raise TatsError(f"--every is {self.every!r}; give {AUTO}, or a number of frames such as 4.")
+            object.__setattr__(self, "every", int(self.every))
+            require_range("--every", int(self.every), 1, 64)
+        object.__setattr__(self, "actor", ",".join(sorted(set(map(name_key, self.actor.split(","))))))
         if self.short_side is not None:
             require_range("--short-side", self.short_side, 32, 1080)
         require_choice("--shift", self.shift, EARLY_SHIFTS)
@@ -75,7 +85,18 @@ class QueryStage(Stage):
 
     def frames(self, span: Span) -> np.ndarray:
         """The last frame is always one, so that no box is ever extrapolated."""
-        return np.append(np.arange(span.first, span.last, self.settings.every), span.last)
+        every = self.settings.every
+        if every == AUTO:
+            every = max(1, round((len(span.seconds) - 1) / max(np.ptp(span.seconds), 1e-3) / _KEYS_A_SECOND))
+        return np.append(np.arange(span.first, span.last, int(every)), span.last)
+
+    @property
+    def actor_classes(self) -> list[int]:
+        labels = self.detector.config["id2label"].items()
+        numbers = {name_key(name): int(number) for number, name in labels if name != "N/A"}
+        for name in self.settings.actor.split(","):
+            require_choice("--actor", name, numbers)
+        return [numbers[name] for name in self.settings.actor.split(",")]
 
     def enough_pixels(self, size: Size) -> Size:
         return detector_size(size, self.settings.short_side)
@@ -88,6 +109,7 @@ class QueryStage(Stage):
             "detector_sha256": self.detector.sha256,
             "query_channels": config["d_model"],
             **{name: asked[name] for name in names},
+            **({} if self.actor_classes == [1] else {"actor": self.settings.actor}),
             "precision": self.precision,
             **({} if self.decoder == "pyav" else {"decoder": self.decoder}),
             **code_version("detector_version", VERSION),
@@ -99,7 +121,8 @@ class QueryStage(Stage):
     def expected_bytes(self, kind: str, frame_count: int) -> int:
         config = self.detector.config
         vectors = config["num_queries"] if kind == "queries" else _TYPICAL_CELLS
-        return int((frame_count // self.settings.every + 1) * vectors * (config["d_model"] + 16))
+        every = 6 if self.settings.every == AUTO else int(self.settings.every)
+        return int((frame_count // every + 1) * vectors * (config["d_model"] + 16))
 
     def load(self, device: torch.device, stall_seconds: float) -> StageModel:
         from tats.stad.detr.model import QueryModel

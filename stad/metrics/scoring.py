@@ -9,7 +9,9 @@ from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
 from tats.names import Names
 from tats.stad.annotations.box_table import BoxTable
-from tats.stad.annotations.truth import Split, Truth, read_truth
+from tats.stad.annotations.truth import Split, Truth, read_truth, read_tubes
+from tats.stad.annotations.ava import is_ava
+from tats.stad.annotations.filmed import Films, any_film, films_in_folder
 from tats.stad.metrics.average_precision import ClassRankings
 from tats.stad.metrics.key_frames import find_key_frames
 from tats.stad.tubes.tube import Tube, video_name
@@ -34,11 +36,15 @@ class Scores:
     unscored_val_videos: int
 
 
-def score(detections: Location, truth: Location, split: Split = 1) -> Scores:
-    """`detections` is a table with the columns video, frame, label, tube, score, x1, y1, x2, y2."""
-    known = read_truth(Path(truth), split)
+def score(detections: Location, truth: Location, split: Split = 1, root: Location | None = None) -> Scores:
+    """`detections` is a table with the columns video, frame, label, tube, score, x1, y1, x2, y2; or CVAT's or AVA's.
+
+    The videos in `root` are needed where only one of the two files is AVA's.
+    """
+    films = films_in_folder(Path(root)) if root else any_film if is_ava(Path(truth)) and is_ava(Path(detections)) else None
+    known = read_truth(Path(truth), split, films)
     require_test_boxes(known, truth, split)
-    return score_tubes(_named_as_in(known, Path(detections)), known)
+    return score_tubes(_named_as_in(known, Path(detections), films), known)
 
 
 def require_test_boxes(truth: Truth, file: object, split: Split) -> None:
@@ -93,10 +99,10 @@ def _class_scores(ranked: ClassRankings) -> dict[str, float]:
     }
 
 
-def _named_as_in(truth: Truth, file: Path) -> Iterator[Tube]:
+def _named_as_in(truth: Truth, file: Path, films: Films | None) -> Iterator[Tube]:
     """A name that matches nothing would only lower the score, so it is an error."""
     videos, labels = Names(truth.videos), Names(truth.labels)
-    for tube in BoxTable(file, scored=True):
+    for tube in read_tubes(file, films, scored=True):
         if not (video := videos.find(tube.video) or videos.find(video_name(tube.video))):
             hint = suggestion(video_name(tube.video), truth.videos) or " Use the same ids."
             raise TatsError(

@@ -46,18 +46,21 @@ def box_places(xy: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return np.asarray((xy - boxes[:, None, :2]) / (boxes[:, None, 2:] / 2 + 0.015), np.float32)
 
 
+def in_tube(clip: Clip, motion: ClipMotion, seconds: np.ndarray, actor: Actor) -> InTube:
+    """`seconds` are those of the actor's boxes."""
+    boxes = interpolated(clip.path_seconds, seconds, actor.boxes).astype(np.float32)
+    within = (np.abs(box_places(clip.paths / clip.size, boxes)) <= _REACH).all(axis=-1) & clip.path_visible
+    stays = within.sum(axis=0) / clip.path_visible.sum(axis=0).clip(1)
+    flow = clip.flow.copy()
+    flow[..., 4] *= (np.abs(box_places(flow[..., :2], boxes[:-1])) <= _REACH).all(axis=-1)
+    own = ClipMotion(motion.camera, (motion.salience * (stays**2 + 1e-3)).astype(np.float32))
+    busyness = float(flow[..., 4].sum() / (clip.flow[..., 4].sum() + 1e-9))
+    return InTube(replace(clip, flow=flow), own, actor, boxes, busyness)
+
+
 def tubes_of(clip: Clip, window: Queries, actors: Sequence[Actor]) -> list[InTube]:
-    motion, tubes = analyse_motion(clip), []
-    for actor in actors:
-        boxes = interpolated(clip.path_seconds, window.seconds, actor.boxes).astype(np.float32)
-        within = (np.abs(box_places(clip.paths / clip.size, boxes)) <= _REACH).all(axis=-1) & clip.path_visible
-        stays = within.sum(axis=0) / clip.path_visible.sum(axis=0).clip(1)
-        flow = clip.flow.copy()
-        flow[..., 4] *= (np.abs(box_places(flow[..., :2], boxes[:-1])) <= _REACH).all(axis=-1)
-        own = ClipMotion(motion.camera, (motion.salience * (stays**2 + 1e-3)).astype(np.float32))
-        busyness = float(flow[..., 4].sum() / (clip.flow[..., 4].sum() + 1e-9))
-        tubes.append(InTube(replace(clip, flow=flow), own, actor, boxes, busyness))
-    return tubes
+    motion = analyse_motion(clip)
+    return [in_tube(clip, motion, window.seconds, actor) for actor in actors]
 
 
 def patch_shares(tube: InTube) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ def render_tubes(file: Path, source: str, tubes: Sequence[Tube]) -> None:
     for tube in tubes:
         colour = class_colour(labels.index(tube.label))
         for frame, corners in zip(tube.frames.tolist(), tube.boxes.tolist(), strict=True):
-            boxes[frame].append((corners, f"{tube.label} {tube.score:.2f}", colour))
+            boxes[frame].append((corners, f"{tube.actor or ''} {tube.label} {tube.score:.2f}", colour))
 
     def frames() -> Iterator[np.ndarray]:
         for number, frame in enumerate(video.frames(), 1):

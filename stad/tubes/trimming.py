@@ -1,30 +1,20 @@
-"""Turns actors, window by window, into tubes that start and end with their action.
+"""Turns an actor's scores into tubes that start and end with their action, decided along its whole track.
 
-Shapes: F key frames, A actors, C classes.
+Shapes: L frames, C classes.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from tats.stad.tubes.linking import Step, link
+from tats.stad.tubes.tracks import Track
 from tats.stad.tubes.tube import Tube
 
-_LEAST_OVERLAP = 0.2
-_FEWEST_FRAMES = 4
-
-
-@dataclass(frozen=True)
-class Scored:
-    """One window's actors."""
-
-    frames: np.ndarray
-    """int [F], from 1."""
-    boxes: np.ndarray
-    """[A, F, 4] corners in pixels."""
-    scores: np.ndarray
-    """[A, F, C]."""
+_FEWEST_FRAMES, _SHARE_OF_PEAK = 4, 0.4
+_CHANGE_SECONDS = 0.4
+"""A label changes only for another that is e times as likely for this long."""
 
 
 @dataclass(frozen=True)
@@ -37,32 +27,45 @@ class Trim:
 FOR_SCORING = Trim(least_score=0.002, best_only=False)
 
 
-def trimmed_tubes(video: str, windows: Sequence[Scored], labels: Sequence[str], trim: Trim) -> list[Tube]:
-    steps = [Step(w.boxes[:, 0], w.boxes[:, -1], w.scores.sum(axis=2).mean(axis=1)) for w in windows]
+def trimmed_tubes(video: str, tracks: Sequence[Track], labels: Sequence[str], trim: Trim, fps: float) -> list[Tube]:
+    """A track's values are its classes' probabilities."""
     tubes = []
-    for track in link(steps, _LEAST_OVERLAP, most_skipped=0):
-        frames = np.concatenate([windows[number].frames for number, _ in track])
-        boxes = np.concatenate([windows[number].boxes[actor] for number, actor in track])
-        scores = np.concatenate([windows[number].scores[actor] for number, actor in track])
-        if trim.best_only:
-            scores = scores * (scores.argmax(axis=1)[:, None] == np.arange(len(labels)))
-        fewest = min(_FEWEST_FRAMES, frames[-1] - frames[0] + 1)
-        for label, column in zip(labels, scores.T, strict=True):
-            for run in _runs(column, trim.least_score, share_of_peak=0 if trim.best_only else 0.4):
-                if frames[run][-1] - frames[run][0] + 1 >= fewest:
-                    tubes.append(Tube(video, label, frames[run], boxes[run], column[run]).gapless())
+    for track in tracks:
+        runs = _likeliest(track.values, trim.least_score, fps) if trim.best_only else _peaks(track.values, trim.least_score)
+        for label, run in runs:
+            if run.stop - run.start >= min(_FEWEST_FRAMES, len(track.frames)):
+                parts = track.frames[run], track.boxes[run], track.values[run, label]
+                tubes.append(Tube(video, labels[label], *parts, actor=track.number))
     return tubes
 
 
-def _runs(scores: np.ndarray, least: float, share_of_peak: float) -> Iterator[slice]:
-    """Around each peak, highest first, the frames that keep a share of it."""
-    free = (scores >= least) & (scores > 0)
-    for peak in np.argsort(-scores, kind="stable")[: free.sum()].tolist():
-        if free[peak]:
-            first, last, level = peak, peak, share_of_peak * scores[peak]
-            while first > 0 and free[first - 1] and scores[first - 1] >= level:
-                first -= 1
-            while last + 1 < len(scores) and free[last + 1] and scores[last + 1] >= level:
-                last += 1
-            free[first : last + 1] = False
-            yield slice(first, last + 1)
+def _likeliest(scores: np.ndarray, least: float, fps: float) -> Iterator[tuple[int, slice]]:
+    """Viterbi over the classes and "none", which scores `least` throughout."""
+    gains = np.log(np.column_stack([scores, np.full(len(scores), least)]) + 1e-6)
+    total, came_from, states = gains[0], [], np.arange(gains.shape[1])
+    for gain in gains[1:]:
+        changed = total.max() - _CHANGE_SECONDS * fps
+        came_from.append(np.where(total >= changed, states, total.argmax()))
+        total = np.maximum(total, changed) + gain
+    path = [int(total.argmax())]
+    for before in reversed(came_from):
+        path.append(int(before[path[-1]]))
+    path.reverse()
+    for first, stop in pairwise([0, *(np.flatnonzero(np.diff(path)) + 1).tolist(), len(path)]):
+        if path[first] < scores.shape[1] and scores[first:stop, path[first]].any():
+            yield path[first], slice(first, stop)
+
+
+def _peaks(scores: np.ndarray, least: float) -> Iterator[tuple[int, slice]]:
+    """For each class, around each peak, highest first, the frames that keep a share of it."""
+    for label, column in enumerate(scores.T):
+        free = (column >= least) & (column > 0)
+        for peak in np.argsort(-column, kind="stable")[: free.sum()].tolist():
+            if free[peak]:
+                first, last, level = peak, peak, _SHARE_OF_PEAK * column[peak]
+                while first > 0 and free[first - 1] and column[first - 1] >= level:
+                    first -= 1
+                while last + 1 < len(column) and free[last + 1] and column[last + 1] >= level:
+                    last += 1
+                free[first : last + 1] = False
+                yield label, slice(first, last + 1)

@@ -26,6 +26,8 @@ class Tube:
     scores: np.ndarray | None = None
     """[L]; None in ground truth."""
     seconds: np.ndarray | None = None
+    actor: int | None = None
+    """Equal for one person's tubes in a video."""
 
     @property
     def score(self) -> float:
@@ -38,7 +40,21 @@ class Tube:
     def gapless(self) -> "Tube":
         frames = np.arange(self.frames[0], self.frames[-1] + 1)
         scores = None if self.scores is None else np.interp(frames, self.frames, self.scores)
-        return Tube(self.video, self.label, frames, self.at(frames), scores)
+        return Tube(self.video, self.label, frames, self.at(frames), scores, actor=self.actor)
+
+
+@dataclass(frozen=True, eq=False)
+class Filmed:
+    """What some formats need to know of a video."""
+
+    name: str
+    size: tuple[int, int]
+    seconds: np.ndarray
+    """Of every frame."""
+
+    def frames_at(self, seconds: np.ndarray) -> np.ndarray:
+        """The nearest, from 1."""
+        return np.searchsorted((self.seconds[1:] + self.seconds[:-1]) / 2, seconds) + 1
 
 
 def interpolated(wanted: np.ndarray, known: np.ndarray, rows: np.ndarray) -> np.ndarray:
