@@ -27,8 +27,8 @@ _DRAWS, _POOL, _MOSAICS, _CROSSINGS = 10, 10, 24, 12
 
 def _frames_together(first: Tube, second: Tube) -> int:
     """On which their boxes overlap by half."""
-    frames = np.intersect1d(first.frames, second.frames) if first.video == second.video else []
-    return int((box_iou(first.at(np.array(frames)), second.at(np.array(frames))) >= 0.5).sum())
+    frames = np.intersect1d(first.frames, second.frames * (first.video == second.video))
+    return int((box_iou(first.at(frames), second.at(frames)) >= 0.5).sum())
 
 
 def idf1(tracks: Sequence[Tube], truth: Sequence[Tube]) -> float:
@@ -41,7 +41,9 @@ def idf1(tracks: Sequence[Tube], truth: Sequence[Tube]) -> float:
 
 def labelled_share(tubes: Sequence[Tube], actors: Sequence[Tube]) -> float:
     """The percentage of actors that some tube lies on for a quarter of their time."""
-    return 100 * float(np.mean([any(4 * _frames_together(one, actor) >= len(actor.frames) for one in tubes) for actor in actors]))
+    return 100 * float(
+        np.mean([any(4 * _frames_together(one, actor) >= len(actor.frames) for one in tubes) for actor in actors])
+    )
 
 
 def _drawn(pool: Recognizer, shots: int, seed: int) -> Recognizer:
@@ -55,38 +57,60 @@ def _drawn(pool: Recognizer, shots: int, seed: int) -> Recognizer:
 
 def _figures(pool: Recognizer, scenes: Mosaics, store: Path, every: str, root: Path) -> Iterator[tuple[str, str]]:
     clips = [ClipSource(str(video.relative_to(root).with_suffix("")), str(video.absolute())) for video in scenes.videos]
-    report = extract_queries(Source(str(root), tuple(clips)), store, backbone="dinov2-small", every=every, progress=True)
+    report = extract_queries(
+        Source(str(root), tuple(clips)), store, backbone="dinov2-small", every=every, progress=True
+    )
     queries, detector = open_queries(store, report.features), FewShotDetector(pool)
     tokens = Store(queries.files, *layout.choose_pair(queries.files, report.features), windows=True)
     seen = [detector.follow(cached_windows(queries, tokens, clip.id)) for clip in clips]
-    tracks = [Tube(clip.id, "", one.frames, one.boxes) for clip, some in zip(clips, seen, strict=True) for one in some.tracks]
+    tracks = [
+        Tube(clip.id, "", one.frames, one.boxes) for clip, some in zip(clips, seen, strict=True) for one in some.tracks
+    ]
     yield "IDF1", f"{idf1(tracks, [*scenes.truth.tubes, *scenes.bystanders]):.1f}"
     close_ups = [list(detector.close_ups(*video)) for video in zip(clips, seen, strict=True) if scenes.truth.tubes]
     for shots in (1, 5) if close_ups else ():
         scores = []
         for one in (FewShotDetector(_drawn(pool, shots, seed)) for seed in range(_DRAWS)):
             ranked, shown = (
-                [tube for clip, own, some in zip(clips, close_ups, seen, strict=True) for tube in one.labelled(clip.id, own, trim, some.fps)]
+                [
+                    tube
+                    for clip, own, some in zip(clips, close_ups, seen, strict=True)
+                    for tube in one.labelled(clip.id, own, trim, some.fps)
+                ]
                 for trim in (FOR_SCORING, Trim(one.least_score, best_only=True))
             )
             scores.append(score_tubes(ranked, scenes.truth).means)
             scores[-1]["video_map@0.5 of the default answers"] = score_tubes(shown, scenes.truth).means["video_map@0.5"]
             scores[-1]["actors labelled by default"] = labelled_share(shown, scenes.truth.tubes)
-            scores[-1] |= {"bystanders labelled by default": labelled_share(shown, scenes.bystanders)} if scenes.bystanders else {}
+            scores[-1] |= (
+                {"bystanders labelled by default": labelled_share(shown, scenes.bystanders)}
+                if scenes.bystanders
+                else {}
+            )
         yield from ((f"{shots}-shot {name}", figure) for name, figure in spread(scores).items())
 
 
-def few_shot_detection(jhmdb: Path, folder: Path, parts: Sequence[str], every: str) -> Iterator[tuple[str, dict[str, str]]]:
+def few_shot_detection(
+    jhmdb: Path, folder: Path, parts: Sequence[str], every: str
+) -> Iterator[tuple[str, dict[str, str]]]:
     """Among all ten test classes at once. The draws of examples are from 10 training videos of each."""
     folder.mkdir(parents=True, exist_ok=True)
     examples = write_examples(jhmdb, folder / "examples.csv", _POOL, seed=0)
     pool, known = Recognizer(Lesson.read(examples).for_clips(progress=True)), read_truth(jhmdb / "JHMDB-GT.pkl")
     tubes = [tube for tube in known.tubes if tube.label in JHMDB_TEST and tube.video in known.test_videos]
     names = {tube.video for tube in tubes}
-    plain = Mosaics([jhmdb / f"{name}.avi" for name in sorted(names)], replace(known, test_videos=names, tubes=tubes), [])
+    plain = Mosaics(
+        [jhmdb / f"{name}.avi" for name in sorted(names)], replace(known, test_videos=names, tubes=tubes), []
+    )
     for part in parts:
         root = jhmdb if part == "jhmdb" else folder / part
-        scenes = compose(jhmdb, root, _MOSAICS) if part == "mosaics" else crossings(jhmdb, root, _CROSSINGS) if part == "crossings" else plain
+        scenes = (
+            compose(jhmdb, root, _MOSAICS)
+            if part == "mosaics"
+            else crossings(jhmdb, root, _CROSSINGS)
+            if part == "crossings"
+            else plain
+        )
         yield part, dict(_figures(pool, scenes, folder / f"{part}-store", every, root))
 
 

@@ -72,19 +72,28 @@ def crossings(jhmdb: Path, folder: Path, count: int) -> Mosaics:
     """In each video two upright actors are cut out and slid past each other, one hiding the other on the way."""
     source, rng = read_truth(jhmdb / "JHMDB-GT.pkl"), np.random.default_rng(0)
     tubes = [source.by_video[video][0] for video in sorted(source.test_videos)]
-    upright = [one for one in tubes if one.label in ("golf", "walk", "shoot_bow", "swing_baseball") and _tallness(one) > 1.8]
+    upright = [
+        one for one in tubes if one.label in ("golf", "walk", "shoot_bow", "swing_baseball") and _tallness(one) > 1.8
+    ]
     videos, truth, frames = [], [], np.arange(_CROSSING_FRAMES)
     for number, pair in enumerate(rng.permutation(len(upright))[: 2 * count].reshape(-1, 2)):
         canvas = np.full((len(frames), _CELL[1], 2 * _CELL[0], 3), 114, np.uint8)
         for tube, way in zip((upright[place] for place in pair), (1, -1), strict=True):
-            seen, height = [frame.rgb() for frame in open_video(str(jhmdb / f"{tube.video}.avi")).frames()], rng.integers(150, 200)
+            seen, height = (
+                [frame.rgb() for frame in open_video(str(jhmdb / f"{tube.video}.avi")).frames()],
+                rng.integers(150, 200),
+            )
             shown, boxes = min(len(seen), len(tube.frames)) - 1, []
             for frame, there_and_back in zip(frames, shown - np.abs(frames % (2 * shown) - shown), strict=True):
                 x1, y1, x2, y2 = tube.boxes[there_and_back].round().astype(int).clip(0)
                 width = round(height * (x2 - x1 + 1) / (y2 - y1 + 1))
                 left = _CELL[0] + round(way * 200 * (2 * frame / frames[-1] - 1)) - width // 2
-                cut = resized(np.ascontiguousarray(seen[there_and_back][y1 : y2 + 1, x1 : x2 + 1]), (width, int(height)))
-                canvas[frame, 20 : 20 + height, max(0, left) : left + width] = cut[:, max(0, -left) : canvas.shape[2] - left]
+                cut = resized(
+                    np.ascontiguousarray(seen[there_and_back][y1 : y2 + 1, x1 : x2 + 1]), (width, int(height))
+                )
+                canvas[frame, 20 : 20 + height, max(0, left) : left + width] = cut[
+                    :, max(0, -left) : canvas.shape[2] - left
+                ]
                 boxes.append((left, 20, left + width - 1, 19 + height))
             truth.append(Tube(str(number), tube.label, frames + 1, np.array(boxes)))
         videos.append(folder / f"{number}.mp4")

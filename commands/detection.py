@@ -167,7 +167,9 @@ def detect(as_json: bool, **options: Any) -> None:
 
 @stad.command()
 @click.argument("detections", metavar="DETECTIONS.csv")
-@click.option("--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl, a table, CVAT's XML or AVA's CSV.")
+@click.option(
+    "--truth", required=True, metavar="FILE", help="An ACT pickle, pyannot.pkl, a table, CVAT's XML or AVA's CSV."
+)
 @click.option("--split", default="1", help="Whose test videos to score, counted from 1; or val, in a CSV.")
 @click.option("--root", metavar="DIR", help="The videos, where only one of the two files is AVA's.")
 @json_option

@@ -11,7 +11,7 @@ from tats.store import Clip
 
 STILL_MOTION = 3.0
 """Of the weights of three steps together. The stillest clips of real actions have twice that."""
-_NOISE_WEIGHT = 0.002
+_NOISE_WEIGHT, _USUAL_SHARE = 0.002, 0.7
 _LIKE_ACTOR, _ACTOR_PATCHES = 0.45, 4
 
 
@@ -27,12 +27,17 @@ def least_motion(of_examples: np.ndarray) -> float:
     return min(0.3 * least, max(STILL_MOTION, 0.15 * least), 3 * STILL_MOTION)
 
 
+def actor_share(examples: np.ndarray | None) -> float:
+    """How much of a frame's side the examples' actors take, by their summaries. In some only a limb moves."""
+    return _USUAL_SHARE if examples is None else float(np.clip(np.percentile(examples[:, 2], 75), 0.2, _USUAL_SHARE))
+
+
 @dataclass(frozen=True)
 class Stir:
     """What moves in one clip."""
 
     summary: np.ndarray
-    """float32 [2 + D]: its mean motion, what three quarters of it stay below, and the look of what moves.
+    """float32 [3 + D]: its mean motion, what three quarters of it stay below, and the size and look of what moves.
 
     The second is for examples: a long mark of rest has a twitch or two.
     """
@@ -47,16 +52,19 @@ class Stir:
         on_patches = np.zeros(tokens.shape[:2], np.float32)
         np.add.at(on_patches, (frames[:, None], cells), weights)
         look = np.tensordot(on_patches - on_patches.mean(axis=1, keepdims=True), tokens, 2) / len(steps)
-        summary = np.concatenate([[steps.mean(), np.percentile(steps, 75)], look], dtype=np.float32)
+        xy, shares = clip.flow[..., :2], (weights / (weights.sum() + 1e-9))[..., None]
+        centres = (shares * xy).sum(axis=1, keepdims=True) / (shares.sum(axis=1, keepdims=True) + 1e-9)
+        size = 3.5 * np.sqrt((shares * (xy - centres) ** 2).sum(axis=(0, 1))).max()
+        summary = np.concatenate([[steps.mean(), np.percentile(steps, 75), size], look], dtype=np.float32)
         middle = tokens[len(tokens) // 2] - tokens[len(tokens) // 2].mean(axis=0)
         resting = middle / (np.linalg.norm(middle, axis=1, keepdims=True) + 1e-6)
         return cls(summary, resting if steps.mean() < STILL_MOTION else None)
 
     def shows_nothing(self, examples: np.ndarray) -> bool:
-        """By the examples' summaries [S, 2 + D]. Beside still ones, a still clip must hold their kind of actor."""
+        """By the examples' summaries [S, 3 + D]. Beside still ones, a still clip must hold their kind of actor."""
         if self.summary[0] < least_motion(examples[:, :2]):
             return True
         if self.resting is None or examples[:, 0].max() < 5 * STILL_MOTION:
             return False
-        actor = examples[:, 2:].mean(axis=0)
+        actor = examples[:, 3:].mean(axis=0)
         return bool(np.sort(self.resting @ actor)[-_ACTOR_PATCHES:].mean() < _LIKE_ACTOR * np.linalg.norm(actor))

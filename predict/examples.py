@@ -16,7 +16,6 @@ from tats.sources import ClipSource, Source, read_source
 from tats.sources.clips import printable, spelt_alike, window_id
 from tats.sources.origins import Origins
 from tats.store import Store, layout, open_store
-from tats.store.rows import FeatureRows, read_catalog
 from tats.user_cache import EXAMPLES, cache_folder
 
 MOST_EXAMPLES = 5000

@@ -32,7 +32,6 @@ from tats.predict.timeline.marks import marked_excerpts
 from tats.predict.timeline.scoring import MomentScorer
 from tats.sources import Source
 from tats.store import Store, open_store
-from tats.user_cache import EXAMPLES
 
 _NOTHING = "doing nothing"
 

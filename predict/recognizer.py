@@ -136,9 +136,7 @@ class Recognizer:
         self._check_none(allow_none, none_below)
         by_id: dict[str, Prediction] = {}
         for ids, made in self.embedder.of_files([*{clip.id: clip for _, clip in clips}.values()], progress=progress):
-            found = (
-                [Prediction("", error=made)] if isinstance(made, str) else self.judged(made, allow_none, none_below)
-            )
+            found = [Prediction("", error=made)] if isinstance(made, str) else self.judged(made, allow_none, none_below)
             by_id.update(zip(ids, found, strict=True))
         return [replace(by_id[one.id], video=name, start=one.start_seconds, end=one.end_seconds) for name, one in clips]
 

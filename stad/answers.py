@@ -37,12 +37,16 @@ class Detection:
         assert tube.seconds is not None and tube.scores is not None
         start, end = tube.seconds[[0, -1]].round(3).tolist()
         boxes, scores = tube.boxes.round(1).tolist(), tube.scores.round(4).tolist()
-        return cls(tube.video, tube.label, round(tube.score, 4), start, end, int(tube.frames[0]), boxes, scores, tube.actor)
+        return cls(
+            tube.video, tube.label, round(tube.score, 4), start, end, int(tube.frames[0]), boxes, scores, tube.actor
+        )
 
     def event(self) -> Event:
         """It lasts until its last frame stops showing."""
         frame_seconds = (self.end - self.start) / (len(self.boxes) - 1) if len(self.boxes) > 1 else 0.04
-        return Event(self.video, self.label, self.start, round(self.end + frame_seconds, 3), self.score, actor=self.actor)
+        return Event(
+            self.video, self.label, self.start, round(self.end + frame_seconds, 3), self.score, actor=self.actor
+        )
 
 
 @dataclass(frozen=True)
@@ -71,18 +75,26 @@ class DetectionFiles:
         if format_name:
             require_choice("--format", format_name, ["ava", *FORMATS])
             if not (output if self._ava else events):
-                raise TatsError(f"--format {format_name} needs {'--output' if self._ava else '--events'}, the file to write.")
+                raise TatsError(
+                    f"--format {format_name} needs {'--output' if self._ava else '--events'}, the file to write."
+                )
         suffixes, apart = [".csv"] if self._ava else [".csv", ".json", ".xml"], str(output).lower().endswith(".xml")
         self._boxes = claim_each("--output", output, suffixes, names, apart=apart, **guards) if output else []
         maps = (one.path.with_suffix(LABEL_MAP) for one, _ in self._boxes if self._ava)
         self._maps = [claim_output("--output's label map", path, [LABEL_MAP], **guards) for path in maps]
-        self._events = claim_event_files(events, None if self._ava else format_name, names, "--events", **guards) if events else None
+        self._events = (
+            claim_event_files(events, None if self._ava else format_name, names, "--events", **guards)
+            if events
+            else None
+        )
         self._films = claim_each("--render", render, [".mp4"], names, apart=True, **guards) if render else []
         claimed = [one.path.resolve() for one, _ in (*self._boxes, *(self._events.outputs if self._events else ()))]
         if len(set(claimed)) < len(claimed):
             raise TatsError(f"--output and --events are both {output}. Name two files.")
 
-    def write(self, found: Detections, tubes: Sequence[Tube], read: Mapping[str, Filmed], labels: Sequence[str]) -> None:
+    def write(
+        self, found: Detections, tubes: Sequence[Tube], read: Mapping[str, Filmed], labels: Sequence[str]
+    ) -> None:
         """Adds to what is `written`. Leaves alone a file none of whose videos could be `read`."""
         for number, (file, names) in enumerate(self._boxes):
             if videos := [read[name] for name in names if name in read]:

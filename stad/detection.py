@@ -61,7 +61,9 @@ def detect(
     `options` are actor, backbone, tracker, tracker_dir, detector and every.
     """
     if not (examples or classes or model or run):
-        raise TatsError("Say what to look for: --examples with clips or marks of each action, --classes, --model or --run.")
+        raise TatsError(
+            "Say what to look for: --examples with clips or marks of each action, --classes, --model or --run."
+        )
     require_range("--min-score", min_score or 0, 0, 1)
     paths = recording_paths(videos, progress=progress)
     given = {key: value for key, value in options.items() if value not in (None, ())} | {"device": device}

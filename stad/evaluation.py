@@ -12,16 +12,16 @@ from tats.hardware import pick_device
 from tats.names import Names
 from tats.outputs import claim_output
 from tats.progress import progress_bar
+from tats.sources import ClipSource
 from tats.stad.annotations.annotated import Annotated
 from tats.stad.annotations.box_table import tubes_as_csv
 from tats.stad.annotations.filmed import films_in_store
 from tats.stad.annotations.truth import Split, find_truth, read_truth
-from tats.sources import ClipSource
 from tats.stad.detectors.detector import cached_windows
-from tats.stad.tubes.trimming import FOR_SCORING
 from tats.stad.metrics.scoring import Scores, require_test_boxes, score_tubes
 from tats.stad.run import load_detector, open_caches, read_detector_settings, with_tokens
 from tats.stad.training import CONTENT_DIGITS, default_run
+from tats.stad.tubes.trimming import FOR_SCORING
 from tats.stad.tubes.tube import Tube
 
 

@@ -75,7 +75,9 @@ def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -
             if settings.pair:
                 tensors = upgraded(tensors, TokenShape.of(settings.pair[1]))
                 width = len(tensors["classifier.weights"])
-                model: Trained = DefaultDetector(settings.labels, TokenShape.of(settings.pair[1]), channels, settings.encoders, width)
+                model: Trained = DefaultDetector(
+                    settings.labels, TokenShape.of(settings.pair[1]), channels, settings.encoders, width
+                )
             else:
                 decoder = (
                     Decoder(below(tensors, "decoder."), facts["heads"]) if settings.recipe.replays_decoder else None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 
 from tats.errors import VideoError
 from tats.extract.memory import arrays_of, as_clip, extract_in_memory, size_of
@@ -62,7 +61,9 @@ class Seeing:
         kinds = {features.kind for features in feature_sets_of(self.stages)}
         clip = as_clip(result, self.stages) if "tokens" in kinds else None
         if "queries" in kinds:
-            queries = Queries(result.wanted.source.id, size_of(result), **arrays_of(result, self.stages, "queries")[0][1])
+            queries = Queries(
+                result.wanted.source.id, size_of(result), **arrays_of(result, self.stages, "queries")[0][1]
+            )
         else:
             assert clip is not None
             queries = moving_regions(clip)

@@ -21,7 +21,7 @@ from tats.stad.detectors.default import DefaultDetector
 from tats.stad.detectors.paper import PaperDetector, pretrained_decoder
 from tats.stad.detectors.paper_training import train_paper
 from tats.stad.detectors.tube_streams import IN_TUBE
-from tats.stad.run import Trained, DetectorSettings, read_detector_settings, with_tokens
+from tats.stad.run import DetectorSettings, Trained, read_detector_settings, with_tokens
 from tats.stad.settings import choose_recipe
 from tats.store import QueryStore, Store, layout
 from tats.train.loop import Schedule

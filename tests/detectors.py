@@ -63,7 +63,7 @@ def tiny_weights():
 def write_tiny_detr(folder):
     save_file(tiny_weights(), folder / "model.safetensors")
     config = {"model_type": "detr", "d_model": CHANNELS, "num_queries": QUERIES, "decoder_attention_heads": 2}
-    (folder / "config.json").write_text(json.dumps(config | {"id2label": {"0": "N/A", "1": "person"}}))
+    (folder / "config.json").write_text(json.dumps(config | {"id2label": {"0": "N/A", "1": "person", "2": "Dog"}}))
     return str(folder)
 
 

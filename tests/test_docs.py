@@ -49,7 +49,9 @@ def write_jhmdb(folder):
     (folder / "JHMDB-GT.pkl").write_bytes(pickle.dumps({"labels": ["golf", "run"], "gttubes": tubes, **splits}))
 
 
-@pytest.mark.parametrize("pages", ["README", "docs/your-videos docs/viewing", "docs/events", "docs/models", "docs/detection"])
+@pytest.mark.parametrize(
+    "pages", ["README", "docs/your-videos docs/viewing", "docs/events", "docs/models", "docs/detection"]
+)
 def test_the_commands(home, backbone, pages, capsys, tmp_path):
     write_jhmdb(tmp_path / "data/jhmdb")
     shutil.copy("new.mp4", "tuesday.mp4")

@@ -10,7 +10,8 @@ from tats.errors import TatsError
 from tats.stad.detr.set_loss import assign, box_loss, overlaps, set_loss
 from tats.stad.detr.shift import match_queries, shift, tiles, untiled
 from tats.stad.tubes.linking import Step, link
-from tats.stad.tubes.trimming import Scored, Trim, trimmed_tubes
+from tats.stad.tubes.tracks import Track
+from tats.stad.tubes.trimming import Trim, trimmed_tubes
 
 
 def randn(seed, *shape):
@@ -85,11 +86,10 @@ def test_linking_follows_overlap_over_a_short_gap_only():
     assert link(steps, 0.2, most_skipped=1) == [[(0, 0), (1, 1), (3, 0)], [(0, 1), (1, 0)], [(6, 0)]]
 
 
-def test_tubes_are_trimmed_and_cross_windows():
-    scores = np.zeros((40, 2))
-    scores[5:25, 0], scores[25:, 1], scores[:, 1] = 0.9, 0, 0.05
-    scores[30:, 1] = 0.8
-    box = np.tile([0.0, 0, 9, 9], (1, 20, 1))
-    windows = [Scored(np.arange(20) + 1 + start, box, scores[None, start : start + 20]) for start in (0, 20)]
-    tubes = trimmed_tubes("v", windows, ["a", "b"], Trim(0.2, best_only=True))
-    assert [(tube.label, tube.frames[0], tube.frames[-1]) for tube in tubes] == [("a", 6, 25), ("b", 31, 40)]
+def test_tubes_are_trimmed_and_a_brief_doubt_changes_no_label():
+    scores = np.zeros((60, 2))
+    scores[5:30, 0], scores[:, 1], scores[40:, 1] = 0.9, 0.05, 0.8
+    scores[15:20] = 0.35, 0.45
+    track = Track(7, np.arange(60) + 1, np.tile([0.0, 0, 9, 9], (60, 1)), scores)
+    tubes = trimmed_tubes("v", [track], ["a", "b"], Trim(0.2, best_only=True), fps=12)
+    assert [(one.label, one.frames[0], one.frames[-1], one.actor) for one in tubes] == [("a", 6, 30, 7), ("b", 41, 60, 7)]

@@ -41,7 +41,11 @@ def detections(found: Detections) -> str:
     nothing = [] if found.failed else ["No action found. A lower --min-score shows less likely ones."]
     return "\n".join(
         [
-            *(table([("video", "actor", "seconds", "label", "score", "first box"), *rows], indent="") if rows else nothing),
+            *(
+                table([("video", "actor", "seconds", "label", "score", "first box"), *rows], indent="")
+                if rows
+                else nothing
+            ),
             *([f'"None of these" is a score below {found.threshold:g}.'] if rows and found.threshold else []),
             *(plain(f"{failure['video']} cannot be read: {failure['error']}") for failure in found.failed),
             *([written(vars(found))] if found.written else []),

@@ -5,7 +5,6 @@ Shapes: T moments, P patches, D channels, N samples of flow.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +23,6 @@ from tats.extract.trackers.canvas import SIDE
 from tats.extract.trackers.overlays import freeze_overlays
 from tats.extract.trackers.steps import brighten, measure_steps
 from tats.hardware import on_each_core
-
 
 
 @dataclass(frozen=True)

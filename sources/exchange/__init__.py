@@ -91,7 +91,9 @@ def claim_each(
     return [(claim_output(option, name, suffixes, **guards), own) for name, own in files.items()]
 
 
-def claim_event_files(file: Location, format_name: str | None, videos: Sequence[str], option: str = "--output", **guards: Any) -> EventFiles:
+def claim_event_files(
+    file: Location, format_name: str | None, videos: Sequence[str], option: str = "--output", **guards: Any
+) -> EventFiles:
     """Refuses before any work."""
     if format_name:
         require_choice("--format", format_name, FORMATS)

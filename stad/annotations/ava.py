@@ -47,7 +47,7 @@ def read_ava(file: Path, filmed: Callable[[str], Filmed | None], *, scored: bool
             second, x1, y1, x2, y2, score = *map(float, cells[1:6]), float(cells[7]) if scored else 1
             if not (second >= 0 and -0.5 <= x1 <= x2 <= 1.5 and -0.5 <= y1 <= y2 <= 1.5 and np.isfinite(score)):
                 raise ValueError
-            actor = (cells[7 + scored :] or [line])[0]
+            actor = (cells[7 + scored :] or [f"line {line}"])[0]
             rows[from_text(cells[0]), int(cells[6]), actor].append([second, x1, y1, x2, y2, score])
         except (ValueError, IndexError) as error:
             raise TatsError(
@@ -62,7 +62,9 @@ def read_ava(file: Path, filmed: Callable[[str], Filmed | None], *, scored: bool
                 corners = run[:, 1:5] * np.tile(video.size, 2) - (0, 0, 1, 1)
                 corners = np.maximum(corners, np.tile(corners[:, :2], 2))
                 frames, once = np.unique(video.frames_at(run[:, 0]), return_index=True)
-                yield Tube(name, names.get(action, str(action)), frames, corners[once], run[once, 5] if scored else None)
+                yield Tube(
+                    name, names.get(action, str(action)), frames, corners[once], run[once, 5] if scored else None
+                )
 
 
 def tubes_as_ava(tubes: Sequence[Tube], videos: Sequence[Filmed], labels: Sequence[str]) -> tuple[bytes, bytes]:

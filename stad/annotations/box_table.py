@@ -106,11 +106,15 @@ def tubes_as_csv(tubes: Sequence[Tube]) -> bytes:
     told_apart = any(tube.actor for tube in tubes)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["video", "frame", "label", "tube", "score", *CORNERS, *["seconds"] * timed, *["actor"] * told_apart])
+    writer.writerow(
+        ["video", "frame", "label", "tube", "score", *CORNERS, *["seconds"] * timed, *["actor"] * told_apart]
+    )
     for number, tube in enumerate(tubes, 1):
         assert tube.scores is not None
         columns = [tube.scores, tube.boxes.round(2), *([] if tube.seconds is None else [tube.seconds.round(3)])]
         for frame, values in zip(tube.frames.tolist(), np.column_stack(columns).tolist(), strict=True):
             cells = (f"{value:.7g}" for value in values)
-            writer.writerow([as_text(tube.video), frame, as_text(tube.label), number, *cells, *[tube.actor] * told_apart])
+            writer.writerow(
+                [as_text(tube.video), frame, as_text(tube.label), number, *cells, *[tube.actor] * told_apart]
+            )
     return text.getvalue().encode()

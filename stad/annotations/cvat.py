@@ -1,6 +1,7 @@
 """CVAT for video 1.1. Its frames count from 0, and a box ends on its last pixel's far edge."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
@@ -38,7 +39,7 @@ def _tubes(root: ElementTree.Element, file: Path) -> Iterator[Tube]:
     for track in root.iterfind("track"):
         video, before = tasks[track.attrib["task_id"]] if len(tasks) > 1 else only
         boxes = sorted(track.iterfind("box"), key=lambda box: int(box.attrib["frame"]))
-        for label, run in groupby(boxes, lambda box, track=track: _action(box, track)):
+        for label, run in groupby(boxes, partial(_action, track=track)):
             rows = np.array([[float(box.attrib[name]) for name in ("frame", *_CORNERS)] + [_score(box)] for box in run])
             frames = rows[:, 0].astype(int) + 1 - before
             if not np.isfinite(rows).all() or frames[0] < 1 or frames[-1] > MOST_FRAMES or not np.diff(frames).all():

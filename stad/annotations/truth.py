@@ -12,9 +12,9 @@ from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range
 from tats.sources.clips import SPLITS
 from tats.stad.annotations.ava import is_ava, read_ava
+from tats.stad.annotations.box_table import BoxTable
 from tats.stad.annotations.cvat import read_cvat
 from tats.stad.annotations.filmed import Films
-from tats.stad.annotations.box_table import BoxTable
 from tats.stad.annotations.pickles import load_pickle
 from tats.stad.tubes.tube import Tube, tubes_by_video, video_name
 
@@ -77,7 +77,9 @@ def read_tubes(file: Path, films: Films | None, *, scored: bool) -> Iterable[Tub
     if not is_ava(file):
         return BoxTable(file, scored=scored)
     if films is None:
-        raise TatsError(f"{file} has AVA's fractions and seconds, which need the videos. Name their folder with --root.")
+        raise TatsError(
+            f"{file} has AVA's fractions and seconds, which need the videos. Name their folder with --root."
+        )
     return read_ava(file, films, scored=scored)
 
 
@@ -89,9 +91,7 @@ def _from_table(file: Path, films: Films | None, *, val: bool) -> Truth:
     labels, videos = sorted({tube.label for tube in tubes}), {tube.video for tube in tubes}
     if not splits and not val:
         return Truth(labels, videos, videos, set(videos), tubes)
-    train, held_out, test = (
-        {video_name(name) for name, its in splits.items() if its == split} for split in SPLITS
-    )
+    train, held_out, test = ({video_name(name) for name, its in splits.items() if its == split} for split in SPLITS)
     return Truth(labels, videos, train, held_out if val or not test else test, tubes, val_videos=held_out)
 
 

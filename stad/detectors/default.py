@@ -12,18 +12,18 @@ from torch import nn
 from tats.errors import TatsError
 from tats.models.model import TokenShape
 from tats.progress import progress_bar
+from tats.sources import ClipSource
 from tats.sources.origins import source_video
 from tats.stad.annotations.annotated import Annotated, Targets
 from tats.stad.detectors.classifier import MOMENTS, Classifier, Lessons
 from tats.stad.detectors.describe import Describer
+from tats.stad.detectors.detector import Found, Window, followed
 from tats.stad.detectors.refiner import Refiner, actor_rows
 from tats.stad.tubes.actors import Actor, box_overlap
 from tats.stad.tubes.following import Follower
-from tats.sources import ClipSource
-from tats.stad.detectors.detector import Found, Window, followed
 from tats.stad.tubes.inside import InTube, prominence, tubes_of
 from tats.stad.tubes.trimming import Trim, trimmed_tubes
-from tats.stad.tubes.tube import interpolated, to_pixels
+from tats.stad.tubes.tube import interpolated
 from tats.store import Clip, FeatureSet, Queries, Store
 from tats.train.loop import Schedule
 
@@ -74,7 +74,14 @@ def _matched(actors: Sequence[Actor], targets: Targets) -> np.ndarray:
 class DefaultDetector(nn.Module):
     least_score = 0.1
 
-    def __init__(self, labels: Sequence[str], shape: TokenShape, query_channels: int, encoders: Sequence[FeatureSet] = (), width: int = 0) -> None:
+    def __init__(
+        self,
+        labels: Sequence[str],
+        shape: TokenShape,
+        query_channels: int,
+        encoders: Sequence[FeatureSet] = (),
+        width: int = 0,
+    ) -> None:
         """`width` is the description's, which training finds."""
         super().__init__()
         self.labels = list(labels)

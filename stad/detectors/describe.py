@@ -13,16 +13,16 @@ from torch import nn
 from torch.nn import functional
 
 from tats.errors import TatsError
-from tats.models.points.moving_tokens import mean_unit
-from tats.store import Clip, FeatureSet
 from tats.models.model import TokenShape
 from tats.models.points.camera import camera_moves, positions
 from tats.models.points.histograms import bins, direction_bins, histogram, length, log_bins
 from tats.models.points.motion import MovingTats
+from tats.models.points.moving_tokens import mean_unit
 from tats.models.streams import Evidence
 from tats.models.streams.actor import ActorModel
 from tats.stad.detectors.tube_streams import IN_TUBE
 from tats.stad.tubes.inside import InTube, box_places, patch_shares
+from tats.store import Clip, FeatureSet
 
 _AXES, _GESTURE_FEATURES, _GESTURE_STEPS = 64, 512, 6
 

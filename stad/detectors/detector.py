@@ -55,7 +55,7 @@ Describe = Callable[[Queries, Clip, Sequence[Actor]], Iterable[tuple[np.ndarray,
 
 
 def followed(windows: Iterable[Window], describe: Describe) -> Followed:
-    follower, parts, ends = Follower(), [], []
+    follower, parts, ends = Follower(), [], list[np.ndarray]()
     for window in windows:
         queries, clip = window.queries, window.clip
         assert clip is not None

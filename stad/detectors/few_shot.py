@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from tats.models.stillness import actor_share
 from tats.predict import Recognizer
 from tats.sources import ClipSource
 from tats.stad.detectors.close_ups import CloseUp, close_ups_of
@@ -39,6 +40,7 @@ class FewShotDetector:
         self.labels = recognizer.classes
         lengths = [example.end - (example.start or 0) for example in recognizer.examples if example.end]
         self._seconds = float(np.clip(np.median(lengths or [_USUAL_SECONDS]), _SHORTEST_SECONDS, _LONGEST_SECONDS))
+        self._share = actor_share(recognizer.knowledge.motion)
 
     def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
         seen = self.follow(windows)
@@ -78,24 +80,32 @@ class FewShotDetector:
                 sums[track] = np.zeros((len(track.frames), len(self.labels) + 1))
             # A crop tells most of its middle.
             weights = np.minimum(np.arange(count) + 0.5, count - 0.5 - np.arange(count)) ** 2
-            sums[track][one.crop.part] += np.outer(weights, [*(acting * found.scores[label] for label in self.labels), 1])
+            sums[track][one.crop.part] += np.outer(
+                weights, [*(acting * found.scores[label] for label in self.labels), 1]
+            )
         tracks = [replace(track, values=total[:, :-1] / total[:, -1:].clip(1e-9)) for track, total in sums.items()]
         return trimmed_tubes(video, tracks, self.labels, trim, fps)
 
     def _crops(self, seen: Followed) -> Iterator[tuple[Crop, tuple[float, float]]]:
-        """Those that are worth judging, with how clearly each actor is seen, and how large it is beside its neighbours."""
+        """Those worth judging, with how clearly each actor is seen, and how large it is beside its neighbours."""
         length, spans = max(2, round(self._seconds * seen.fps)), np.array([one.frames[[0, -1]] for one in seen.tracks])
         for track in (track for track in seen.tracks if len(track.frames) >= _LEAST_SECONDS * seen.fps):
             total = len(track.frames)
-            starts = np.linspace(0, total - length, round(2 * total / length) - 1).round() if 2 * total > 3 * length else []
+            starts = (
+                np.linspace(0, total - length, round(2 * total / length) - 1).round() if 2 * total > 3 * length else []
+            )
             for part in [slice(int(start), int(start) + length) for start in starts] or [slice(0, total)]:
                 first, last = track.frames[part][[0, -1]]
                 others = (seen.tracks[at] for at in np.flatnonzero((spans[:, 0] <= last) & (spans[:, 1] >= first)))
                 own, *rest = (_summary(one, one.during(first, last)) for one in (track, *others))
                 near = [other for other in rest if np.abs(other.centre - own.centre).max() < max(other.side, own.side)]
                 relative_area = min(1, own.area / max(other.area * other.presence + 1e-9 for other in near))
-                if own.presence > _LEAST_PRESENCE and relative_area > _LEAST_RELATIVE_AREA and own.side > _LEAST_SIDE_PIXELS:
-                    yield Crop(track, part, seen.size), (own.presence, relative_area)
+                if (
+                    own.presence > _LEAST_PRESENCE
+                    and relative_area > _LEAST_RELATIVE_AREA
+                    and own.side > _LEAST_SIDE_PIXELS
+                ):
+                    yield Crop(track, part, seen.size, self._share), (own.presence, relative_area)
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,16 @@ from tats.errors import TatsError
 from tats.extract.pixels import quantised
 from tats.hardware import autocast
 from tats.models.model import compute_dtype
+from tats.sources import ClipSource
+from tats.stad.detectors.detector import Found, Window
 from tats.stad.detr.model import load_detr
 from tats.stad.detr.network import Decoder, unmoved
 from tats.stad.detr.shift import match_queries, shift, tiles, untiled
 from tats.stad.detr.stage import SHIFT_FRACTIONS, find_detector
 from tats.stad.settings import DetectorRecipe
 from tats.stad.tubes.linking import Step, link
-from tats.stad.tubes.tube import Tube, to_pixels
-from tats.sources import ClipSource
-from tats.stad.detectors.detector import Found, Window
 from tats.stad.tubes.trimming import Trim
+from tats.stad.tubes.tube import Tube, to_pixels
 from tats.store import FeatureSet, Queries
 
 # ACT's values.

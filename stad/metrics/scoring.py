@@ -8,10 +8,9 @@ from statistics import fmean
 from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
 from tats.names import Names
-from tats.stad.annotations.box_table import BoxTable
-from tats.stad.annotations.truth import Split, Truth, read_truth, read_tubes
 from tats.stad.annotations.ava import is_ava
 from tats.stad.annotations.filmed import Films, any_film, films_in_folder
+from tats.stad.annotations.truth import Split, Truth, read_truth, read_tubes
 from tats.stad.metrics.average_precision import ClassRankings
 from tats.stad.metrics.key_frames import find_key_frames
 from tats.stad.tubes.tube import Tube, video_name
@@ -41,7 +40,9 @@ def score(detections: Location, truth: Location, split: Split = 1, root: Locatio
 
     The videos in `root` are needed where only one of the two files is AVA's.
     """
-    films = films_in_folder(Path(root)) if root else any_film if is_ava(Path(truth)) and is_ava(Path(detections)) else None
+    films = (
+        films_in_folder(Path(root)) if root else any_film if is_ava(Path(truth)) and is_ava(Path(detections)) else None
+    )
     known = read_truth(Path(truth), split, films)
     require_test_boxes(known, truth, split)
     return score_tubes(_named_as_in(known, Path(detections), films), known)

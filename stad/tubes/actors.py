@@ -50,7 +50,7 @@ def _passing(clip: Clip, box: np.ndarray, seen_on: int, missed_on: int) -> float
     lost = (inside & ~clip.path_visible[1:]).sum(axis=1) / (inside.sum(axis=1) + 1)
     lost *= (frames[1:] > min(seen_on, missed_on)) & (frames[:-1] < max(seen_on, missed_on))
     ends = frames[lost.argmax() :][:2] if lost.max() > _LOST_AT_ONCE else [seen_on, missed_on]
-    return float(np.clip(np.mean(ends), *sorted([seen_on, missed_on])))
+    return float(np.clip(np.mean(ends), min(seen_on, missed_on), max(seen_on, missed_on)))
 
 
 def on_every_frame(actor: Actor, boxes: np.ndarray, window: Queries, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +67,9 @@ def on_every_frame(actor: Actor, boxes: np.ndarray, window: Queries, clip: Clip)
     carried, seconds = interpolated(frames, keys, boxes), np.interp(frames, keys, window.seconds)
     for key in seen[:-1][np.diff(seen) == 1]:
         if len(between := np.flatnonzero((frames > keys[key]) & (frames < keys[key + 1]))):
-            moves = tracked_move(clip, boxes[key], window.seconds[key], np.append(seconds[between], window.seconds[key + 1]))
+            moves = tracked_move(
+                clip, boxes[key], window.seconds[key], np.append(seconds[between], window.seconds[key + 1])
+            )
             shares = (frames[between, None] - keys[key]) / (keys[key + 1] - keys[key])
             carried[between, :2] += _CARRIED * (moves[:-1] - shares * moves[-1])
     return frames, carried

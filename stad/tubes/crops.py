@@ -14,7 +14,7 @@ from tats.stad.tubes.actors import Actor
 from tats.stad.tubes.tracks import Track
 from tats.stad.tubes.tube import to_fractions
 
-_CONTEXT = 1.4
+_LEAST_CONTEXT = 1.3
 """A crop's side, in the longer side of all that the actor covers."""
 _MOST_SIDE_PIXELS, _MOST_FRAMES = 320, 43
 
@@ -26,6 +26,8 @@ class Crop:
     """Of the track's frames."""
     size: Size
     """Of the video."""
+    share: float
+    """Of a side, which the actor should take: as much as in the examples."""
 
     @cached_property
     def frames(self) -> np.ndarray:
@@ -38,7 +40,8 @@ class Crop:
         """Left, top, width and height: a square, as far as the frame allows."""
         boxes = self.track.boxes[self.part]
         low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0) + 1
-        sides = np.minimum(max(16, _CONTEXT * (high - low).max()), self.size).round()
+        as_shown = (boxes[:, 2:] - boxes[:, :2]).mean(axis=0).max() / self.share
+        sides = np.minimum(max(16, as_shown, _LEAST_CONTEXT * (high - low).max()), self.size).round()
         corner = ((low + high - sides) / 2).clip(0, self.size - sides).round()
         left, top, width, height = (int(value) for value in (*corner, *sides))
         return left, top, width, height
@@ -47,7 +50,9 @@ class Crop:
     def boxes(self) -> np.ndarray:
         """[frames, 4], the actor's centres and sizes in fractions of the crop."""
         left, top, width, height = self.region
-        return to_fractions(self.track.boxes[self.frames - self.track.frames[0]] - (left, top, left, top), (width, height))
+        return to_fractions(
+            self.track.boxes[self.frames - self.track.frames[0]] - (left, top, left, top), (width, height)
+        )
 
     @property
     def actor(self) -> Actor:

@@ -76,6 +76,12 @@ def _sightings(window: Queries, clip: Clip, key: int) -> list[_Sighting]:
     ]
 
 
+def _is_part(box: np.ndarray, whole: np.ndarray) -> bool:
+    """DETR also boxes a person's upper or lower half."""
+    overlap, (area, whole_area) = box_overlap(box, whole), (box[2:].prod(), whole[2:].prod())
+    return bool(overlap * (area + whole_area) / (1 + overlap) > 0.85 * area and box[2] > 0.55 * whole[2])
+
+
 def _grown(boxes: np.ndarray) -> np.ndarray:
     """Fast actors' boxes do not overlap from one key frame to the next."""
     return np.concatenate([boxes[..., :2], boxes[..., 2:] + 0.5 * np.sqrt(boxes[..., 2:].prod(-1))[..., None]], -1)
@@ -115,6 +121,8 @@ class Follower:
             unused.remove(sighting)
         for sighting in [one for one in unused if one.score >= clear]:
             unused.remove(sighting)
+            if any(_is_part(sighting.box, one.last.box) for one in self._known if one.seconds == seconds):
+                continue
             self._count += 1
             here = [*_earlier(sighting, frames[:-1]), sighting]
             self._known.append(_Followed(self._count, sighting, seconds, sighting.look, here=here))
@@ -132,7 +140,9 @@ def _paired(
     for one, row in zip(known, gains, strict=True):
         last, gap = one.last, float(window.seconds[key]) - one.seconds
         follows = bool(one.here) and last.key == key - 1
-        tracked = tracked_move(clip, last.box, one.seconds, window.seconds[key : key + 1])[0] if follows else np.zeros(2)
+        tracked = (
+            tracked_move(clip, last.box, one.seconds, window.seconds[key : key + 1])[0] if follows else np.zeros(2)
+        )
         guesses = last.box + np.pad([one.velocity * gap if one.steps else tracked, tracked], ((0, 0), (0, 2)))
         near = box_overlap(_grown(guesses)[:, None], _grown(boxes))
         alike = looks @ one.look / (np.linalg.norm(one.look) + 1e-9)
@@ -164,4 +174,6 @@ def _as_actor(known: _Followed, count: int) -> Actor:
     good = [one for one in known.here if one.score >= 0.3 * presence.max()]
     boxes = interpolated(np.arange(count), np.array([one.key for one in good]), np.stack([one.box for one in good]))
     nearest = np.abs(np.arange(count)[:, None] - keys).argmin(axis=1)
-    return Actor(known.number, boxes.astype(np.float32), presence, np.stack([one.vector for one in known.here])[nearest])
+    return Actor(
+        known.number, boxes.astype(np.float32), presence, np.stack([one.vector for one in known.here])[nearest]
+    )

@@ -13,7 +13,10 @@ def moving_regions(clip: Clip, channels: int = 1) -> Queries:
     """At each sampled frame, a box around each separate region of flow. Its queries are zeros."""
     weights, xy = flow_weights(clip.flow), clip.flow[..., :2]
     keys, places = np.unique(clip.frame_indices, return_index=True)
-    boxes, scores = np.full((len(keys), _MOST_REGIONS, 4), 0.5, np.float32), np.zeros((len(keys), _MOST_REGIONS), np.float32)
+    boxes, scores = (
+        np.full((len(keys), _MOST_REGIONS, 4), 0.5, np.float32),
+        np.zeros((len(keys), _MOST_REGIONS), np.float32),
+    )
     for key, place in enumerate(places):
         nearness = np.exp(-(((np.arange(len(xy)) + 0.5) / clip.stride - place) ** 2) / 2)[:, None]
         near, points = (3 * weights * nearness / nearness.sum()).ravel(), xy.reshape(-1, 2)
@@ -30,4 +33,6 @@ def moving_regions(clip: Clip, channels: int = 1) -> Queries:
                 boxes[key, number] = *centre, *(3.6 * np.sqrt(shares @ (points - centre) ** 2) + 0.03)
                 scores[key, number] = 1
     codes, following = np.zeros((*scores.shape, channels), np.int8), np.full(scores.shape, -1)
-    return Queries(clip.id, clip.size, keys, clip.seconds[places], codes, np.ones_like(scores), boxes, scores, following)
+    return Queries(
+        clip.id, clip.size, keys, clip.seconds[places], codes, np.ones_like(scores), boxes, scores, following
+    )

@@ -42,7 +42,9 @@ def whole_tracks(parts: Iterable[Track]) -> list[Track]:
         by_number[part.number].append(part)
     tracks = []
     for number, own in by_number.items():
-        frames, boxes, values = (np.concatenate([getattr(part, name) for part in own]) for name in ("frames", "boxes", "values"))
+        frames, boxes, values = (
+            np.concatenate([getattr(part, name) for part in own]) for name in ("frames", "boxes", "values")
+        )
         every = np.arange(frames[0], frames[-1] + 1)
         tracks.append(Track(number, every, interpolated(every, frames, boxes), interpolated(every, frames, values)))
     return tracks

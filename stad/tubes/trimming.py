@@ -31,7 +31,11 @@ def trimmed_tubes(video: str, tracks: Sequence[Track], labels: Sequence[str], tr
     """A track's values are its classes' probabilities."""
     tubes = []
     for track in tracks:
-        runs = _likeliest(track.values, trim.least_score, fps) if trim.best_only else _peaks(track.values, trim.least_score)
+        runs = (
+            _likeliest(track.values, trim.least_score, fps)
+            if trim.best_only
+            else _peaks(track.values, trim.least_score)
+        )
         for label, run in runs:
             if run.stop - run.start >= min(_FEWEST_FRAMES, len(track.frames)):
                 parts = track.frames[run], track.boxes[run], track.values[run, label]
