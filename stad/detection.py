@@ -73,7 +73,7 @@ def detect(
         raise TatsError(f"The run in {run} has the paper's recipe, which cannot take examples. Leave one out.")
     recognizer, lesson = loaded(model, [examples, classes], **own) if model else None, None
     if not model and (examples or classes):
-        seen_with = {"backbone": _backbones(settings)} if settings else {}
+        seen_with: dict[str, Any] = {"backbone": _backbones(settings)} if settings else {}
         lesson = Lesson.read(examples, classes, root=root, progress=progress, **seen_with | own)
     inputs = [*paths.values(), *(lesson.files if lesson else ())]
     files = DetectionFiles(paths, output, events, render, format, overwrite=overwrite, inputs=inputs)

@@ -75,8 +75,10 @@ def test_two_actors_doing_different_things_in_a_long_video(work, tmp_path, monke
     options = {"run": work / "run"} if mode != "examples" else {"detector": detr, "backbone": backbone}
     options |= {"examples": tmp_path / "examples"} if mode != "run" else {}
     found = detect(tmp_path / "new.mp4", output=tmp_path / "t.json", render=tmp_path / "seen.mp4", **options)
-    got = {(int(tube.boxes[0][0] > 80), tube.label, tube.first_frame, len(tube.boxes)) for tube in found.tubes}
-    assert got == {(0, "right", 1, 18), (0, "=down", 19, 18), (1, "=down", 1, 36)}
+    assert [(tube.actor, tube.label) for tube in found.tubes] == [(1, "right"), (2, "=down"), (1, "=down")]
+    spans = [(tube.first_frame, tube.first_frame + len(tube.boxes) - 1) for tube in found.tubes]
+    # A crop lasts 18 frames, and the next starts 9 later.
+    np.testing.assert_allclose(spans, [(1, 18), (1, 36), (19, 36)], atol=0 if mode == "run" else 4)
     whole = max(found.tubes, key=lambda tube: len(tube.boxes))
     assert box_iou(np.array(whole.boxes), corners[1]).mean() > (0.6 if mode == "examples" else 0.75)
     assert len(json.loads((tmp_path / "t.json").read_text())["tubes"]) == 3

@@ -92,4 +92,7 @@ def test_tubes_are_trimmed_and_a_brief_doubt_changes_no_label():
     scores[15:20] = 0.35, 0.45
     track = Track(7, np.arange(60) + 1, np.tile([0.0, 0, 9, 9], (60, 1)), scores)
     tubes = trimmed_tubes("v", [track], ["a", "b"], Trim(0.2, best_only=True), fps=12)
-    assert [(one.label, one.frames[0], one.frames[-1], one.actor) for one in tubes] == [("a", 6, 30, 7), ("b", 41, 60, 7)]
+    assert [(one.label, one.frames[0], one.frames[-1], one.actor) for one in tubes] == [
+        ("a", 6, 30, 7),
+        ("b", 41, 60, 7),
+    ]

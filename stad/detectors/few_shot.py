@@ -40,6 +40,7 @@ class FewShotDetector:
         self.labels = recognizer.classes
         lengths = [example.end - (example.start or 0) for example in recognizer.examples if example.end]
         self._seconds = float(np.clip(np.median(lengths or [_USUAL_SECONDS]), _SHORTEST_SECONDS, _LONGEST_SECONDS))
+        self._threshold = _for_crops(recognizer.comparer.threshold) if recognizer.examples else None
         self._share = actor_share(recognizer.knowledge.motion)
 
     def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
@@ -73,7 +74,7 @@ class FewShotDetector:
     def labelled(self, video: str, close_ups: Iterable[tuple[CloseUp, float]], trim: Trim, fps: float) -> list[Tube]:
         sums: dict[Track, np.ndarray] = {}
         for one, acting in close_ups:
-            (found,) = self._recognizer.judged(one.embedded, allow_none=bool(self._recognizer.examples))
+            (found,) = self._recognizer.judged(one.embedded, allow_none=False, none_below=self._threshold)
             assert found.scores
             track, count = one.crop.track, len(one.crop.track.frames[one.crop.part])
             if track not in sums:
@@ -91,10 +92,9 @@ class FewShotDetector:
         length, spans = max(2, round(self._seconds * seen.fps)), np.array([one.frames[[0, -1]] for one in seen.tracks])
         for track in (track for track in seen.tracks if len(track.frames) >= _LEAST_SECONDS * seen.fps):
             total = len(track.frames)
-            starts = (
-                np.linspace(0, total - length, round(2 * total / length) - 1).round() if 2 * total > 3 * length else []
-            )
-            for part in [slice(int(start), int(start) + length) for start in starts] or [slice(0, total)]:
+            count = round(2 * total / length) - 1 if 2 * total > 3 * length else 0
+            starts = np.linspace(0, max(0, total - length), count).round().astype(int).tolist()
+            for part in [slice(start, start + length) for start in starts] or [slice(0, total)]:
                 first, last = track.frames[part][[0, -1]]
                 others = (seen.tracks[at] for at in np.flatnonzero((spans[:, 0] <= last) & (spans[:, 1] >= first)))
                 own, *rest = (_summary(one, one.during(first, last)) for one in (track, *others))
@@ -120,3 +120,8 @@ def _summary(track: Track, part: slice) -> _Summary:
     boxes = track.boxes[part].mean(axis=0)
     sides = boxes[2:] - boxes[:2] + 1
     return _Summary((boxes[:2] + boxes[2:]) / 2, sides.max(), sides.prod(), float(track.values[part].mean()))
+
+
+def _for_crops(threshold: float) -> float:
+    """Examples from one camera are very like each other, and no crop is framed quite as they are."""
+    return min(threshold, 1 - 0.79 * float((1 - threshold) ** 0.6))
