@@ -67,7 +67,7 @@ def detect(
     require_range("--min-score", min_score or 0, 0, 1)
     paths = recording_paths(videos, progress=progress)
     given = {key: value for key, value in options.items() if value not in (None, ())} | {"device": device}
-    own = {key: value for key, value in given.items() if key in (*_RECOGNISING, "device")}
+    own: dict[str, Any] = {key: value for key, value in given.items() if key in (*_RECOGNISING, "device")}
     settings = read_detector_settings(Path(run)) if run else None
     if settings and not settings.pair and (examples or classes or model):
         raise TatsError(f"The run in {run} has the paper's recipe, which cannot take examples. Leave one out.")

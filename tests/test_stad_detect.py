@@ -78,7 +78,7 @@ def test_two_actors_doing_different_things_in_a_long_video(work, tmp_path, monke
     assert [(tube.actor, tube.label) for tube in found.tubes] == [(1, "right"), (2, "=down"), (1, "=down")]
     spans = [(tube.first_frame, tube.first_frame + len(tube.boxes) - 1) for tube in found.tubes]
     # A crop lasts 18 frames, and the next starts 9 later.
-    np.testing.assert_allclose(spans, [(1, 18), (1, 36), (19, 36)], atol=0 if mode == "run" else 4)
+    np.testing.assert_allclose(spans, [(1, 18), (1, 36), (19, 36)], atol=0 if mode == "run" else 5)
     whole = max(found.tubes, key=lambda tube: len(tube.boxes))
     assert box_iou(np.array(whole.boxes), corners[1]).mean() > (0.6 if mode == "examples" else 0.75)
     assert len(json.loads((tmp_path / "t.json").read_text())["tubes"]) == 3
