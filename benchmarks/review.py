@@ -125,7 +125,7 @@ def answer_seconds(recording: Path, marks: Path, turns: int) -> dict[str, list[f
             wrong, began = state["suggestions"][random.integers(len(state["suggestions"]))], time.perf_counter()
             state = ask("edit/0", {"new": wrong | {"label": named["name"]}})
             while state["behind"]:
-                time.sleep(0.06)
+                time.sleep(0.04)
                 state = ask(f"state/0?news={state['news']}") or state
             times["refresh"].append(-began + (began := time.perf_counter()))
             seconds = random.uniform(0, state["seconds"])

@@ -1,5 +1,6 @@
 """The command that serves the review page."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -25,6 +26,8 @@ def review(as_json: bool, **options: Any) -> None:
     Example:
       tats review day.mp4 --examples marks.csv
     """
+    # Before numpy loads. Its threads spin while extraction has the cores, which makes a refresh several times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from tats.viewer.review import review_server
 
     with review_server(**options, progress=True) as server, suppress(KeyboardInterrupt):

@@ -96,7 +96,9 @@ class Review:
         return len(self._journal.done), len(self._journal.undone)
 
     def marks_in(self, recording: Recording) -> list[Mark]:
-        return [mark for mark in self.marks if mark.video == recording.path]
+        """Without any that a list has put beyond its end."""
+        seconds = recording.seconds
+        return [mark for mark in self.marks if mark.video == recording.path and mark.start < seconds]
 
     def suggestions_in(self, recording: Recording) -> list[Event]:
         found = self.learner.findings.get(recording.path)

@@ -3,7 +3,7 @@
 import { ask, complain, ServerStopped } from "../../web/answers.js";
 
 export const NONE = "none";
-const BUSY_POLL_MS = 60;
+const BUSY_POLL_MS = 40;
 const IDLE_POLL_MS = 700;
 
 export class Model extends EventTarget {

@@ -55,7 +55,7 @@ export class Panel {
     const { accuracy, undo, behind } = this.model.state;
     if (!behind) this.#accuracies[undo] = accuracy;
     const before = this.#accuracies[undo - RECENT_CHANGES];
-    const trend = before ? `, from ${percent(before)} ${RECENT_CHANGES} changes ago` : "";
+    const trend = before ? `, and ${percent(before)} before your last ${RECENT_CHANGES} changes` : "";
     byId("accuracy").textContent = accuracy === null
       ? "Mark a class twice to see the accuracy."
       : `Accuracy: about ${percent(accuracy)}${trend}. Stop when it levels off.`;

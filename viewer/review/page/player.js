@@ -99,7 +99,7 @@ export class Player {
   async #load() {
     const [model, canvas] = [this.model, byId("picture")];
     this.#loading = true;
-    if (!model.state.seconds) canvas.width = 0;
+    if (!model.state.seconds) [canvas.width, this.#shown] = [0, null];
     while (!this.#isCurrent() && !model.stopped && model.state.seconds) {
       const { recording, seconds: asked } = model;
       const frame = await ask(`frame/${recording}?at=${asked}`);

@@ -11,6 +11,7 @@ const SHORTEST_SECONDS = 0.05;
 
 export class Timeline {
   view = { from: 0, to: FIRST_SECONDS };
+  #recording = null;
   #dragged = null;
   #drawing = false;
 
@@ -36,13 +37,14 @@ export class Timeline {
     const whole = this.model.state.seconds || 1;
     span = Math.min(Math.max(span, NARROWEST_SECONDS), whole);
     const from = Math.min(Math.max(around - share * span, 0), whole - span);
-    this.view = { from, to: from + span };
+    [this.view, this.#recording] = [{ from, to: from + span }, this.model.recording];
     this.#redraw();
   }
 
   #keepInView() {
-    const [{ seconds, state }, { from, to }] = [this.model, this.view];
-    if (seconds < from || seconds > to || to > state.seconds + 0.01) this.show(this.span, seconds, 0.3);
+    const [{ seconds, recording }, { from, to }] = [this.model, this.view];
+    if (recording !== this.#recording) this.show(FIRST_SECONDS, seconds, 0);
+    else if (seconds < from || seconds > to) this.show(this.span, seconds, 0.3);
     this.#redraw();
   }
 
