@@ -58,10 +58,11 @@ lint: dev
 	$(DENO) lint
 	$(DENO) fmt --check
 	! $(DENO) check viewer 2>&1 | grep -A3 -E '^TS($(UNKNOWN_NAMES)) '
-	$(BIN)/mypy -p tats
+	$(BIN)/mypy -p tats -p benchmarks
 
+# The tests start hundreds of processes, which should not each compile the source.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The tests again, in an environment of their own with the lowest version of everything that setup.cfg allows.
 test-lowest: build/lowest.txt
@@ -85,4 +86,4 @@ eval: setup
 	$(TATS) eval $(call option,--store,$(STORE)) $(call option,--run,$(if $(filter file,$(origin RUN)),$(TRAINED_RUN),$(RUN))) $(ARGS)
 
 bench: dev
-	$(BIN)/python -m tats.benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -9,7 +9,7 @@ import click
 
 from tats.commands import demo, detection, extraction, inspection, recognition, review, study, training
 from tats.errors import TatsError, lacks_memory
-from tats.progress import note, plain_lines
+from tats.runtime.progress import note, plain_lines
 
 _RESUMABLE = ("extract", "train", "sweep", "reproduce", "demo")
 

@@ -1,4 +1,4 @@
-"""`python -m tats.benchmarks`, which `make bench` runs. With no command: every speed, on generated videos."""
+"""`python -m benchmarks`, which `make bench` runs. With no command: every speed, on generated videos."""
 
 import os
 import subprocess
@@ -11,28 +11,28 @@ from typing import Any
 
 import click
 
-from tats.benchmarks.ablation import generated_gain, stream_ablation, training_gain
-from tats.benchmarks.accuracy import accuracy_suite, shown, unrelated_cosines, weight_on_actors
-from tats.benchmarks.episodes import episode_speed, read_speed
-from tats.benchmarks.events import event_accuracy
-from tats.benchmarks.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
-from tats.benchmarks.few_shot_detection import SCENES, few_shot_detection
-from tats.benchmarks.fidelity import encoder_fidelity
-from tats.benchmarks.index import index_speed
-from tats.benchmarks.mixer import Fitter, as_json
-from tats.benchmarks.official import LiveBackbone
-from tats.benchmarks.open_set import open_set
-from tats.benchmarks.review import review
-from tats.benchmarks.samples import DATA_SETS, write_clips, write_handheld_clips
-from tats.benchmarks.shift_study import shift_study
-from tats.benchmarks.stages import device_cost, host_cost
-from tats.benchmarks.startup import startup_speed
-from tats.benchmarks.suite import JUDGED, ClipSet, generated_sets, objects_store, real_sets
-from tats.benchmarks.tracking import badja_accuracy
+from benchmarks.accuracy.ablation import generated_gain, stream_ablation, training_gain
+from benchmarks.accuracy.events import event_accuracy
+from benchmarks.accuracy.few_shot_detection import SCENES, few_shot_detection
+from benchmarks.accuracy.fidelity import encoder_fidelity
+from benchmarks.accuracy.mixer import Fitter, as_json
+from benchmarks.accuracy.open_set import open_set
+from benchmarks.accuracy.review import review
+from benchmarks.accuracy.sets import accuracy_suite, shown, unrelated_cosines, weight_on_actors
+from benchmarks.accuracy.shift_study import shift_study
+from benchmarks.accuracy.tracking import badja_accuracy
+from benchmarks.data.samples import DATA_SETS, write_clips, write_handheld_clips
+from benchmarks.data.suite import JUDGED, ClipSet, generated_sets, objects_store, real_sets
+from benchmarks.speed.episodes import episode_speed, read_speed
+from benchmarks.speed.extraction import command_speed, detr_speed, extraction_memory, extraction_speed, list_windows
+from benchmarks.speed.index import index_speed
+from benchmarks.speed.official import LiveBackbone
+from benchmarks.speed.stages import device_cost, host_cost
+from benchmarks.speed.startup import startup_speed
 from tats.commands.text.lines import table
 from tats.demo.figures import generate_videos
 from tats.extract import extract
-from tats.hardware import core_count, pick_device
+from tats.runtime.hardware import core_count, pick_device
 from tats.stad.settings import LATE_SHIFTS
 from tats.store import open_store
 
@@ -104,7 +104,7 @@ def speed(
     if "avx2" in parts and on_cpu:
         click.echo("With oneDNN, MKL and ATen capped at AVX2, and so without bfloat16:")
         again = ["speed", videos, "--only", "extraction", *options]
-        subprocess.run([sys.executable, "-m", "tats.benchmarks", *map(str, again)], env=os.environ | _AVX2, check=True)
+        subprocess.run([sys.executable, "-m", "benchmarks", *map(str, again)], env=os.environ | _AVX2, check=True)
     for name, shape in _SIZES.items() if "sizes" in parts else ():
         clips = write_clips(scratch_folder() / "videos", *shape)
         report(f"Extraction of {name}", extraction_speed(clips, scratch_folder() / "s", options, live(), against))

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tats.commands.text.stores import extraction
-from tats.progress import plain_lines
+from tats.runtime.progress import plain_lines
 
 Command = Callable[..., None]
 

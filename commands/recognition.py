@@ -16,7 +16,7 @@ from tats.commands.options import (
     trained_run_option,
 )
 from tats.commands.text import recognition as text
-from tats.progress import note, plain
+from tats.runtime.progress import note, plain
 
 examples_options = combined(
     click.option(
@@ -150,7 +150,7 @@ def cache(clear: bool, as_json: bool) -> None:
     Example:
       tats cache --clear
     """
-    from tats import user_cache
+    from tats.runtime import user_cache
 
     facts = {"folder": str(user_cache.cache_folder()), "bytes": user_cache.feature_bytes(), "cleared": clear}
     if clear:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from tats.demo.figures import ACTIONS, FPS, draw_clip, generate_videos, numbered_clip
-from tats.durable import Location, write_durably
 from tats.errors import TatsError, VideoError
 from tats.extract import extract
 from tats.extract.video.opening import open_video
 from tats.pictures.files import add_video
-from tats.progress import note
+from tats.runtime.durable import Location, write_durably
+from tats.runtime.progress import note
 from tats.stad.answers import Detections
 from tats.stad.detection import detect
 from tats.train import Evaluation, evaluate, train

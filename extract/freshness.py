@@ -12,8 +12,8 @@ from tats.errors import VideoError
 from tats.extract.sampling import span_of
 from tats.extract.trackers.imported import tracks_file
 from tats.extract.video.opening import open_video, read_as
-from tats.hardware import core_count
-from tats.progress import progress_bar
+from tats.runtime.hardware import core_count
+from tats.runtime.progress import progress_bar
 from tats.sources import fingerprint
 from tats.sources.clips import ClipSource
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.extract.catalog import retire_unlisted
 from tats.extract.choice import clip_stages
@@ -17,8 +16,9 @@ from tats.extract.settings import Execution, Settings, split_options
 from tats.extract.stage import Stage, feature_sets_of
 from tats.extract.trackers.imported import name_of_folder
 from tats.extract.windows import cut_into_windows
-from tats.hardware import pick_device
-from tats.progress import note, progress_bar, size_text
+from tats.runtime.durable import Location
+from tats.runtime.hardware import pick_device
+from tats.runtime.progress import note, progress_bar, size_text
 from tats.sources import Source, read_source
 from tats.sources.benchmarks import NO_XCLIP
 from tats.store import index, layout

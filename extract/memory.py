@@ -10,19 +10,19 @@ from tats.errors import TatsError
 from tats.extract.choice import clip_stages
 from tats.extract.engine.pipeline import Pipeline
 from tats.extract.settings import Execution, split_options
-from tats.extract.stage import Extracted, Stage, Wanted, by_video, feature_sets_of
+from tats.extract.stage import ClipJob, Extracted, Stage, by_video, feature_sets_of
 from tats.extract.video.pictures import ArrayVideo
 from tats.extract.video.reading import Footage, read_video
-from tats.hardware import pick_device
-from tats.progress import note, progress_bar
+from tats.runtime.hardware import pick_device
+from tats.runtime.progress import note, progress_bar
 from tats.sources import ClipSource
 from tats.store.arrays import Arrays
 from tats.store.clip import Clip, assemble_clip
 from tats.store.layout import FeatureSet
 
 
-def every_feature(clip: ClipSource, stages: Sequence[Stage]) -> Wanted:
-    return Wanted(clip, {features.name: 1 for features in feature_sets_of(stages)})
+def every_feature(clip: ClipSource, stages: Sequence[Stage]) -> ClipJob:
+    return ClipJob(clip, {features.name: 1 for features in feature_sets_of(stages)})
 
 
 def extract_in_memory(
@@ -36,7 +36,7 @@ def extract_in_memory(
     ):
         for result in results:
             bar.update()
-            note(f"{result.wanted.source.id} is damaged: {result.loss}.", show=progress and bool(result.loss))
+            note(f"{result.job.source.id} is damaged: {result.loss}.", show=progress and bool(result.loss))
             yield result
 
 
@@ -52,7 +52,7 @@ def size_of(result: Extracted) -> tuple[int, int]:
 def as_clip(result: Extracted, stages: Sequence[Stage]) -> Clip:
     """What reading it from a store would give."""
     ((_, tracks),), ((token_set, tokens),) = (arrays_of(result, stages, kind) for kind in ("tracks", "tokens"))
-    source, pooled = result.wanted.source, arrays_of(result, stages, "pooled")
+    source, pooled = result.job.source, arrays_of(result, stages, "pooled")
     return assemble_clip(source.id, source.label, size_of(result), tracks, tokens, token_set, pooled)
 
 

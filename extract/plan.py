@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tats.extract.catalog import changed_entries, ids_with_features, refuse_other_videos, retired_entry
 from tats.extract.freshness import COMPARED, Freshness, Row
-from tats.extract.stage import Wanted, by_video
+from tats.extract.stage import ClipJob, by_video
 from tats.sources.clips import ClipSource, Source
 from tats.store import index, layout
 from tats.store.files import Files
@@ -18,7 +18,7 @@ from tats.store.layout import FeatureSet
 
 @dataclass(frozen=True)
 class Plan:
-    videos: list[list[Wanted]]
+    videos: list[list[ClipJob]]
     catalog_rows: list[Row]
     renewed_rows: dict[str, list[Row]]
     """By index: rows of unchanged videos, with their new stamps."""
@@ -52,7 +52,7 @@ def make_plan(
     freshness = Freshness(stored, tracks_folder, progress=progress)
     freshness.judge([*clips, *parts])
 
-    wanted: list[Wanted] = []
+    wanted: list[ClipJob] = []
     for clip in (*clips, *parts):
         generations = {}
         for name in (name for name in stored if name in whole_names or clip.id not in (windows or {})):
@@ -60,7 +60,7 @@ def make_plan(
             if clip.id not in freshness.current[name] and (clip.id not in older[name] or os.path.exists(clip.path)):
                 generations[name] = stored[name].get(clip.id, {}).get("generation", 0) + 1
         if generations:
-            wanted.append(Wanted(clip, generations))
+            wanted.append(ClipJob(clip, generations))
     catalog_rows = changed_entries(catalog, [*clips, *parts], source)
     if not overwrite:
         refuse_other_videos(files, catalog, catalog_rows, freshness)
@@ -82,8 +82,8 @@ def _renewed(table: pa.Table, renewals: Mapping[str, Row]) -> list[Row]:
 
 
 def still_wanted(
-    store: str, feature_sets: Sequence[FeatureSet], videos: Sequence[Sequence[Wanted]]
-) -> list[list[Wanted]]:
+    store: str, feature_sets: Sequence[FeatureSet], videos: Sequence[Sequence[ClipJob]]
+) -> list[list[ClipJob]]:
     """Leaves out the features that were committed after the plan was made."""
     ids = pa.array([clip.source.id for clips in videos for clip in clips])
     written: dict[tuple[str, str], int] = {}
@@ -95,7 +95,7 @@ def still_wanted(
     for clip in (clip for clips in videos for clip in clips):
         wanted = clip.generations.items()
         if lacking := {name: number for name, number in wanted if written.get((name, clip.source.id), 0) < number}:
-            remaining.append(Wanted(clip.source, lacking))
+            remaining.append(ClipJob(clip.source, lacking))
     return by_video(remaining)
 
 

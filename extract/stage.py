@@ -66,7 +66,7 @@ class StageModel(ABC):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ClipJob:
     """A clip to extract, with the generation to write for each feature set that it lacks, by the set's name."""
 
     source: ClipSource
@@ -75,7 +75,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Extracted:
-    wanted: Wanted
+    job: ClipJob
     error: str | None = None
     entries: Mapping[str, Entry] = field(default_factory=dict)
     """By the feature set's name."""
@@ -87,7 +87,7 @@ def feature_sets_of(stages: Sequence[Stage]) -> tuple[FeatureSet, ...]:
     return tuple(features for stage in stages for features in stage.feature_sets)
 
 
-def by_video(clips: Iterable[Wanted]) -> list[list[Wanted]]:
+def by_video(clips: Iterable[ClipJob]) -> list[list[ClipJob]]:
     videos = defaultdict(list)
     for clip in clips:
         videos[clip.source.path, clip.source.fps].append(clip)

@@ -11,7 +11,7 @@ import numpy as np
 from tats.errors import VideoError
 from tats.extract.sampling import frame_range
 from tats.extract.video.opening import open_video
-from tats.hardware import core_count
+from tats.runtime.hardware import core_count
 from tats.sources.clips import ClipSource
 from tats.sources.fingerprint import stat_of
 

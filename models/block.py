@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.attention import attend
+from tats.runtime.attention import attend
 
 
 class Attention(nn.Module):

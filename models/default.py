@@ -10,7 +10,6 @@ from math import cos, pi
 import numpy as np
 import torch
 
-from tats.hardware import autocast
 from tats.models.distance import episode_logits
 from tats.models.encoders import UNRELATED, PooledEncoder
 from tats.models.head import mixed, mixed_scores
@@ -25,6 +24,7 @@ from tats.models.points.selection import PointSettings, select_points, steady_rn
 from tats.models.streams import STREAMS, Evidence, looks
 from tats.models.streams.actor import ActorModel
 from tats.models.streams.transformer import NARROWEST, Transformer
+from tats.runtime.hardware import autocast
 from tats.store import Clip
 
 TRAINED_STREAMS = (*(stream.key for stream in STREAMS), "transformer/1")

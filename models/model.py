@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from tats.hardware import fast_dtype
 from tats.models.distance import bi_mhm
 from tats.models.encoders import PooledEncoder, family
 from tats.models.points.playing import AS_FILMED, Playing
 from tats.models.points.selection import PointSettings, select_points, steady_rng
 from tats.models.points.tokens import Tensors
+from tats.runtime.hardware import fast_dtype
 from tats.store import Clip, FeatureSet
 
 

@@ -5,13 +5,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.hardware import autocast
 from tats.models.block import SpaceTimeBlock, class_head, initialise
 from tats.models.distance import episode_logits
 from tats.models.model import FewShotModel, TokenShape, compute_dtype
 from tats.models.points.playing import AS_FILMED, Playing
 from tats.models.points.selection import PointSettings, select_points
 from tats.models.points.tokens import Tats, gather, grid_cells, track_cells
+from tats.runtime.hardware import autocast
 from tats.store import Clip
 
 

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from tats.durable import replacing
+from tats.runtime.durable import replacing
 from tats.sources.formats import ASSUMED_FPS
 
 

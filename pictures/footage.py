@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError
 from tats.extract.video.opening import open_video
 from tats.extract.video.planes import Size
+from tats.runtime.durable import Location
 from tats.sources import fingerprint
 from tats.store import Clip, QueryStore, Store
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tats.errors import TatsError, some
-from tats.names import name_key
+from tats.runtime.names import name_key
 
 MOST_CLASSES = 10_000
 

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, suggestion
-from tats.names import Names, name_key, tidied
 from tats.predict.examples import MOST_EXAMPLES, Example, named_apart, refuse_two_labels
 from tats.predict.fitting import describing_for, with_texts
 from tats.predict.knowledge import Knowledge
 from tats.predict.timeline.marks import with_examples, without_examples
+from tats.runtime.durable import Location
+from tats.runtime.names import Names, name_key, tidied
 from tats.sources import ClipSource
 from tats.sources.clips import printable, window_id
 from tats.sources.fingerprint import current_sha256
 
 if TYPE_CHECKING:
-    from tats.predict.embedding import Embedder
+    from tats.predict.clips.embedding import Embedder
 
 
 def added(

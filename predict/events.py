@@ -6,15 +6,15 @@ from contextlib import closing
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError, require_range
-from tats.outputs import claim_output
 from tats.predict.examples import Examples
-from tats.predict.fitting import Lesson, describing_for
+from tats.predict.fitting import ExampleSet, describing_for
 from tats.predict.labelling import loaded
 from tats.predict.recognizer import Recognizer
 from tats.predict.videos import recording_paths
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
+from tats.runtime.progress import note
 from tats.sources.clips import printable
 from tats.sources.exchange import Event, claim_each, claim_event_files
 from tats.sources.exchange.tables import TABLES, write_rows
@@ -84,15 +84,18 @@ def find_events(
         raise TatsError("--format needs --output, the file to write.")
     paths = recording_paths(recordings, progress=progress)
     recognizer = loaded(model, [examples, classes], **options) if model else None
-    lesson = None if model else Lesson.read(examples, classes, root=root, progress=progress, **options)
-    guards: dict[str, Any] = {"overwrite": overwrite, "inputs": [*paths.values(), *(lesson.files if lesson else ())]}
+    example_set = None if model else ExampleSet.read(examples, classes, root=root, progress=progress, **options)
+    guards: dict[str, Any] = {
+        "overwrite": overwrite,
+        "inputs": [*paths.values(), *(example_set.files if example_set else ())],
+    }
     tables = claim_event_files(output, format, [*paths], **guards) if output else None
     overview = claim_output("--summary", summary, TABLES, **guards) if summary else None
     films = claim_each("--render", render, [".mp4"], [*paths], apart=True, **guards) if render else []
     if overview and tables and any(one.path.resolve() == overview.path.resolve() for one, _ in tables.outputs):
         raise TatsError(f"--output and --summary are both {summary}. Name two files.")
-    if lesson:
-        recognizer = Recognizer(lesson.for_events(progress=progress))
+    if example_set:
+        recognizer = Recognizer(example_set.for_events(progress=progress))
     assert recognizer
 
     events, failed, lengths = [], [], {}

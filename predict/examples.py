@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.extract import Report
-from tats.names import name_key
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.names import name_key
+from tats.runtime.progress import note
+from tats.runtime.user_cache import EXAMPLES, cache_folder
 from tats.sources import ClipSource, Source, read_source
 from tats.sources.clips import printable, spelt_alike, window_id
 from tats.sources.origins import Origins
 from tats.store import Store, layout, open_store
-from tats.user_cache import EXAMPLES, cache_folder
 
 MOST_EXAMPLES = 5000
 Examples = Location | Sequence[Location]

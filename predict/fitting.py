@@ -10,10 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.extract import extract
-from tats.names import name_key
 from tats.predict.by_name import listed_classes, require_words
 from tats.predict.examples import (
     Example,
@@ -30,6 +28,8 @@ from tats.predict.setup import Setup
 from tats.predict.timeline.describing import NEEDS_PICTURES, Describing
 from tats.predict.timeline.marks import marked_excerpts
 from tats.predict.timeline.scoring import MomentScorer
+from tats.runtime.durable import Location
+from tats.runtime.names import name_key
 from tats.sources import Source
 from tats.store import Store, open_store
 
@@ -37,7 +37,7 @@ _NOTHING = "doing nothing"
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ExampleSet:
     """What the user gave, before any of it is extracted."""
 
     start: Knowledge
@@ -55,7 +55,7 @@ class Lesson:
         root: Location | None = None,
         progress: bool = False,
         **options: Any,
-    ) -> "Lesson":
+    ) -> "ExampleSet":
         """`options` are backbone, tracker, tracker_dir and device."""
         named = listed_classes(classes)
         if not examples and not named:
@@ -91,7 +91,7 @@ class Lesson:
             store, examples = cached_examples(self.source, into, progress=progress)
             ids = [example.name for example in examples]
         refuse_two_labels(examples)
-        from tats.predict.embedding import Embedder
+        from tats.predict.clips.embedding import Embedder
 
         embedded = Embedder(setup).of_clips(map(store.__getitem__, ids))
         vectors = embedded.vectors.half().cpu().numpy()

@@ -15,15 +15,15 @@ import safetensors
 import safetensors.numpy
 
 from tats.checkpoints.folder import ENCODERS, find_model
-from tats.durable import write_durably
 from tats.errors import TatsError
 from tats.extract.settings import Settings
 from tats.extract.stage import feature_sets_of
 from tats.predict.examples import Example
 from tats.predict.setup import Setup, Trained, require_named
 from tats.predict.timeline.excerpts import Excerpt, Span
+from tats.runtime.durable import write_durably
+from tats.runtime.user_cache import cache_folder
 from tats.store import FeatureSet
-from tats.user_cache import cache_folder
 
 FORMAT_VERSION = 1
 _KIND, _LOCAL = "tats-recognizer", "sha256:"

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, require_range
-from tats.outputs import claim_output
+from tats.predict.clips.quality import Quality
 from tats.predict.examples import Examples
-from tats.predict.fitting import Lesson
+from tats.predict.fitting import ExampleSet
 from tats.predict.knowledge import as_bytes
 from tats.predict.prediction import Prediction
-from tats.predict.quality import Quality
 from tats.predict.recognizer import SUFFIX, Recognizer
 from tats.predict.videos import named_clips
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
 
 
 def loaded(model: Location | Recognizer, instead: Sequence[object], **options: Any) -> Recognizer:
@@ -50,8 +50,8 @@ def predict(
     if model:
         recognizer = loaded(model, [examples, classes, run, not names], **options)
     else:
-        lesson = Lesson.read(examples, classes, run=run, names=names, root=root, progress=progress, **options)
-        recognizer = Recognizer(lesson.for_clips(progress=progress))
+        example_set = ExampleSet.read(examples, classes, run=run, names=names, root=root, progress=progress, **options)
+        recognizer = Recognizer(example_set.for_clips(progress=progress))
     return recognizer.label_clips(clips, allow_none, none_below, progress)
 
 
@@ -67,8 +67,8 @@ def fit(
     examples: Examples | None, output: Location, *, overwrite: bool = False, progress: bool = False, **options: Any
 ) -> Fit:
     """Fits a recogniser, saves it, and says how good it is. `options` are those of `Recognizer.fit`."""
-    lesson = Lesson.read(examples, progress=progress, **options)
-    file = claim_output("--output", output, [SUFFIX], overwrite=overwrite, inputs=lesson.files)
-    recognizer = Recognizer.taught(lesson, progress=progress)
+    example_set = ExampleSet.read(examples, progress=progress, **options)
+    file = claim_output("--output", output, [SUFFIX], overwrite=overwrite, inputs=example_set.files)
+    recognizer = Recognizer.taught(example_set, progress=progress)
     file.write(data := as_bytes(recognizer.knowledge))
     return Fit(str(output), len(data), recognizer.knowledge.only_named, recognizer.quality())

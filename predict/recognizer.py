@@ -12,27 +12,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError, require_range
-from tats.outputs import claim_output
 from tats.predict.calibration import log_softmax
+from tats.predict.clips.quality import Quality, judge
 from tats.predict.editing import added, removed
 from tats.predict.examples import Example, Examples
-from tats.predict.fitting import Lesson, describing_for, scorer_for
+from tats.predict.fitting import ExampleSet, describing_for, scorer_for
 from tats.predict.knowledge import Knowledge, as_bytes, read_knowledge
 from tats.predict.prediction import Prediction, ranked
-from tats.predict.quality import Quality, judge
 from tats.predict.timeline.live import Stream
 from tats.predict.timeline.scoring import MomentScorer
 from tats.predict.videos import named_clips
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
+from tats.runtime.progress import note
 from tats.sources import ClipSource
 from tats.sources.clips import printable
 from tats.sources.exchange import Event
 
 if TYPE_CHECKING:
-    from tats.predict.comparing import Comparer, Embedded
-    from tats.predict.embedding import Embedder
+    from tats.predict.clips.comparing import Comparer, Embedded
+    from tats.predict.clips.embedding import Embedder
 
 SUFFIX = ".tats"
 
@@ -56,15 +56,15 @@ class Recognizer:
 
         `options` are run, names, root, backbone, tracker, tracker_dir and device, as for `predict`.
         """
-        return cls.taught(Lesson.read(examples, classes, progress=progress, **options), progress=progress)
+        return cls.taught(ExampleSet.read(examples, classes, progress=progress, **options), progress=progress)
 
     @classmethod
-    def taught(cls, lesson: Lesson, *, progress: bool) -> Recognizer:
-        knowledge = lesson.for_clips(progress=progress)
-        if reason := lesson.why_no_events():
+    def taught(cls, example_set: ExampleSet, *, progress: bool) -> Recognizer:
+        knowledge = example_set.for_clips(progress=progress)
+        if reason := example_set.why_no_events():
             note(f"It will label clips, and find no events: {reason}", show=progress)
             return cls(replace(knowledge, no_events=reason))
-        return cls(lesson.for_events(knowledge, progress=progress))
+        return cls(example_set.for_events(knowledge, progress=progress))
 
     @classmethod
     def load(cls, path: Location, **options: Any) -> Recognizer:
@@ -84,7 +84,7 @@ class Recognizer:
 
     @cached_property
     def embedder(self) -> Embedder:
-        from tats.predict.embedding import Embedder
+        from tats.predict.clips.embedding import Embedder
 
         return Embedder(self.knowledge.setup)
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tats.checkpoints.text import READ_TEXT
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.extract.choice import clip_stages, distinct_encoders, text_stages
 from tats.extract.encoders.stage import Encoder, EncoderStage, find_encoder
 from tats.extract.settings import Execution, Settings, settings_of
 from tats.extract.stage import Stage, feature_sets_of
+from tats.runtime.durable import Location
 from tats.store import FeatureSet, Store
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.extract.windows import frame_seconds
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.progress import note
 from tats.sources import ClipSource, read_source
 from tats.sources.clips import printable, window_id
 

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError, require_range, some
 from tats.extract.moments.pacing import MOMENTS_A_SECOND, Pacer, Steps, with_times
 from tats.extract.video.live import Finished, LiveVideo
 from tats.extract.video.opening import open_video
-from tats.hardware import core_count, torch_threads
 from tats.predict.fitting import describing_for
 from tats.predict.labelling import loaded
 from tats.predict.recognizer import Recognizer
 from tats.predict.timeline.live import Stream
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.hardware import core_count, torch_threads
+from tats.runtime.progress import note
 from tats.sources.clips import printable
 from tats.sources.exchange import Event
 

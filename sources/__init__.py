@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from tats.durable import Location
 from tats.errors import TatsError, suggestion
+from tats.runtime.durable import Location
 from tats.sources.benchmarks import BENCHMARKS, read_benchmark
 from tats.sources.clips import ClipSource, Source, printable
 from tats.sources.detection_sets import DETECTION_SETS, read_detection_set

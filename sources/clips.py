@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 
 from tats.errors import some
-from tats.names import name_key, usual_spellings
+from tats.runtime.names import name_key, usual_spellings
 
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}

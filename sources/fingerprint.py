@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tats.durable import write_durably
 from tats.errors import VideoError
+from tats.runtime.durable import write_durably
+from tats.runtime.user_cache import HASHES, cache_folder
 from tats.sources.frame_names import frame_names
-from tats.user_cache import HASHES, cache_folder
 
 _LARGE_BYTES = 50_000_000
 

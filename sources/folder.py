@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tats.errors import TatsError, VideoError, some
-from tats.names import name_key
+from tats.runtime.names import name_key
 from tats.sources.clips import ClipSource, Source, printable, spelt_alike, split_name
 from tats.sources.formats import extension, is_recording, is_stack, may_be_video
 from tats.sources.frame_names import frame_names, numbered_images

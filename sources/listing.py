@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from tats.errors import TatsError, some
-from tats.names import Names, name_key
+from tats.runtime.names import Names, name_key
 from tats.sources.clips import ClipSource, Source, printable, spelt_alike, window_id
 from tats.sources.formats import is_video_name
 from tats.sources.table import Row, read_table

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tats.names import name_key
+from tats.runtime.names import name_key
 
 _UCF_NAME = re.compile(r"v_[A-Za-z]+_(g\d\d)_c\d\d")
 _HMDB_TAGS = r"_[fhul]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tats.errors import TatsError
-from tats.progress import size_text
+from tats.runtime.progress import size_text
 
 MOST_CSV_BYTES, MOST_WORKBOOK_BYTES = 10**9, 10**8
 _WORKBOOKS, _OTHER_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".xlsb", ".ods", ".numbers")

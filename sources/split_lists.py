@@ -7,10 +7,10 @@ import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
-from tats.durable import write_durably
 from tats.errors import TatsError
+from tats.runtime.durable import write_durably
+from tats.runtime.user_cache import cache_folder
 from tats.sources.clips import SPLITS
-from tats.user_cache import cache_folder
 
 PUBLISHED_AT = (
     "https://raw.githubusercontent.com/alibaba-mmai-research/MoLo/"

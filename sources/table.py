@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from tats.errors import TatsError, some, suggestion
-from tats.names import name_key
+from tats.runtime.names import name_key
 from tats.sources.clips import SPLITS, split_name
 from tats.sources.records import Sheet, sheets_of
 

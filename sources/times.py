@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tats.names import name_key
+from tats.runtime.names import name_key
 from tats.sources.table import Row, Table
 
 _ROLES = {

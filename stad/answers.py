@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice
-from tats.outputs import claim_output
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
 from tats.sources.exchange import FORMATS, Event, claim_each, claim_event_files
 from tats.stad.annotations.ava import LABEL_MAP, tubes_as_ava
 from tats.stad.annotations.box_table import tubes_as_csv

@@ -5,19 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError, require_range
 from tats.extract.choice import clip_stages
 from tats.extract.settings import split_options
 from tats.extract.stage import feature_sets_of
-from tats.hardware import pick_device
-from tats.names import name_key
 from tats.predict import Recognizer
 from tats.predict.examples import Examples
-from tats.predict.fitting import Lesson
+from tats.predict.fitting import ExampleSet
 from tats.predict.labelling import loaded
 from tats.predict.setup import extraction_options
 from tats.predict.videos import recording_paths
+from tats.runtime.durable import Location
+from tats.runtime.hardware import pick_device
+from tats.runtime.names import name_key
 from tats.sources import ClipSource
 from tats.sources.clips import printable
 from tats.stad.annotations.filmed import filmed_file
@@ -71,20 +71,20 @@ def detect(
     settings = read_detector_settings(Path(run)) if run else None
     if settings and not settings.pair and (examples or classes or model):
         raise TatsError(f"The run in {run} has the paper's recipe, which cannot take examples. Leave one out.")
-    recognizer, lesson = loaded(model, [examples, classes], **own) if model else None, None
+    recognizer, example_set = loaded(model, [examples, classes], **own) if model else None, None
     if not model and (examples or classes):
         seen_with: dict[str, Any] = {"backbone": _backbones(settings)} if settings else {}
-        lesson = Lesson.read(examples, classes, root=root, progress=progress, **seen_with | own)
-    inputs = [*paths.values(), *(lesson.files if lesson else ())]
+        example_set = ExampleSet.read(examples, classes, root=root, progress=progress, **seen_with | own)
+    inputs = [*paths.values(), *(example_set.files if example_set else ())]
     files = DetectionFiles(paths, output, events, render, format, overwrite=overwrite, inputs=inputs)
-    known = recognizer.knowledge if recognizer else lesson.start if lesson else None
+    known = recognizer.knowledge if recognizer else example_set.start if example_set else None
     if known and not settings:  # Following actors takes only the first encoder.
         given |= {"backbone": known.setup.settings.backbones[:1], "tracker": known.setup.settings.tracker}
     seeing = _seeing(run, settings, given, progress)
 
     trained = load_detector(Path(run), settings, pick_device(device)) if run and settings else None
     detector: Detector | None = trained
-    if recognizer := Recognizer(lesson.for_clips(progress=progress)) if lesson else recognizer:
+    if recognizer := Recognizer(example_set.for_clips(progress=progress)) if example_set else recognizer:
         refine = trained.boxes if isinstance(trained, DefaultDetector) else None
         detector = FewShotDetector(recognizer, refine, or_moving="actor" not in given)
     assert detector is not None

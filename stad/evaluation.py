@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, some
-from tats.hardware import pick_device
-from tats.names import Names
-from tats.outputs import claim_output
-from tats.progress import progress_bar
+from tats.runtime.durable import Location
+from tats.runtime.hardware import pick_device
+from tats.runtime.names import Names
+from tats.runtime.outputs import claim_output
+from tats.runtime.progress import progress_bar
 from tats.sources import ClipSource
 from tats.stad.annotations.annotated import Annotated
 from tats.stad.annotations.box_table import tubes_as_csv

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tats.durable import Location
 from tats.extract.job import Report, run_job
 from tats.extract.settings import settings_of, split_options
 from tats.extract.trackers.stage import BUILT_IN
+from tats.runtime.durable import Location
 from tats.sources import Source
 from tats.stad.detr.stage import QuerySettings, QueryStage, find_detector
 from tats.store import layout

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import torch
 
 from tats.checkpoints.folder import below
-from tats.durable import Location
 from tats.errors import TatsError, some
 from tats.models.model import TokenShape
+from tats.runtime.durable import Location
 from tats.stad.detectors.default import DefaultDetector
 from tats.stad.detectors.paper import PaperDetector
 from tats.stad.detectors.tube_streams import IN_TUBE

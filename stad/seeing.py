@@ -9,7 +9,7 @@ from tats.extract.memory import arrays_of, as_clip, extract_in_memory, size_of
 from tats.extract.settings import Execution
 from tats.extract.stage import Extracted, Stage, feature_sets_of
 from tats.extract.windows import cut_into_windows
-from tats.progress import note, progress_bar
+from tats.runtime.progress import note, progress_bar
 from tats.sources import ClipSource
 from tats.stad.detectors.detector import Window
 from tats.stad.tubes.moving import moving_regions
@@ -50,20 +50,18 @@ class Seeing:
         for window in own:
             while window.id not in early:
                 result = next(results)
-                early[result.wanted.source.id] = result
+                early[result.job.source.id] = result
             done()
             yield self._window(early.pop(window.id))
 
     def _window(self, result: Extracted) -> Window:
         if result.error:
             raise VideoError(result.error)
-        note(f"{result.wanted.source.id} is damaged: {result.loss}.", show=self.progress and bool(result.loss))
+        note(f"{result.job.source.id} is damaged: {result.loss}.", show=self.progress and bool(result.loss))
         kinds = {features.kind for features in feature_sets_of(self.stages)}
         clip = as_clip(result, self.stages) if "tokens" in kinds else None
         if "queries" in kinds:
-            queries = Queries(
-                result.wanted.source.id, size_of(result), **arrays_of(result, self.stages, "queries")[0][1]
-            )
+            queries = Queries(result.job.source.id, size_of(result), **arrays_of(result, self.stages, "queries")[0][1])
         else:
             assert clip is not None
             queries = moving_regions(clip)

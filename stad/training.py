@@ -9,11 +9,11 @@ from pathlib import Path
 
 import torch
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
-from tats.hardware import pick_device
 from tats.models.model import TokenShape
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.hardware import pick_device
+from tats.runtime.progress import note
 from tats.stad.annotations.annotated import Annotated
 from tats.stad.annotations.filmed import films_in_store
 from tats.stad.annotations.truth import find_truth, read_truth

@@ -8,8 +8,8 @@ from typing import Any
 
 import fsspec
 
-from tats.durable import Location, write_durably
 from tats.errors import TatsError
+from tats.runtime.durable import Location, write_durably
 
 
 class Files:

@@ -10,8 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import DamagedStore, TatsError, some
+from tats.runtime.durable import Location
 from tats.store.files import Files
 
 FORMAT_VERSION = 1

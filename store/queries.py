@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tats.durable import Location
 from tats.errors import TatsError
+from tats.runtime.durable import Location
 from tats.store import layout
 from tats.store.arrays import Arrays
 from tats.store.files import Files

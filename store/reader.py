@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
-from tats.names import Names
+from tats.runtime.durable import Location
+from tats.runtime.names import Names
 from tats.store import index, layout
 from tats.store.clip import Clip, assemble_clip
 from tats.store.files import Files

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tats.errors import DamagedStore, some
-from tats.names import name_key, usual_spellings
+from tats.runtime.names import name_key, usual_spellings
 from tats.store import index, layout
 from tats.store.files import Files
 from tats.store.layout import FeatureSet

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tats.durable import Location
+from tats.runtime.durable import Location
 from tats.store import index, layout
 from tats.store.clip import Clip
 from tats.store.queries import window_state

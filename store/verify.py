@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tats.durable import Location
 from tats.errors import DamagedStore
-from tats.progress import progress_bar
+from tats.runtime.durable import Location
+from tats.runtime.progress import progress_bar
 from tats.store import index, layout
 from tats.store.files import Files
 from tats.store.layout import FeatureSet

@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range
 from tats.extract import Settings, extract
 from tats.models.own import is_own
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.progress import note
 from tats.sources import Source, read_source
 from tats.store import open_store
 from tats.study.stored import backbones_of, stored_features

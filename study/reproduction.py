@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice
+from tats.runtime.durable import Location
 from tats.sources import read_source
 from tats.sources.benchmarks import BENCHMARKS, Benchmark
 from tats.store import layout

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError
+from tats.runtime.durable import Location
 from tats.store import FeatureSet, layout, open_store
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any
 
-from tats.durable import Location
-from tats.outputs import Output, claim_output
-from tats.progress import plain
+from tats.runtime.durable import Location
+from tats.runtime.outputs import Output, claim_output
+from tats.runtime.progress import plain
 from tats.sources.table import as_text
 from tats.train import Evaluation
 

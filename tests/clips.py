@@ -1,11 +1,14 @@
 """Generated videos whose content is known, and a way to call the command line."""
 
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
 from dataclasses import fields
 from fractions import Fraction
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import av
 import cv2
@@ -13,6 +16,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tats.cli import main
 from tats.extract.memory import every_feature
 from tats.extract.video.reading import read_video
 from tats.sources import ClipSource
@@ -125,10 +129,32 @@ def footage_of(video, stages, windows=((None, None),)):
     return list(read_video(video, [every_feature(clip, stages) for clip in clips], stages))
 
 
+def _as_command(arguments, cwd, environment, outputs):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY), descriptor)
+    sys.argv = ["tats", *arguments]
+    main()
+
+
 def tats(*arguments, code=0, cwd=None):
-    """Runs the command line, which must exit with `code` and show no traceback."""
-    command = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=300)
+    """Runs the command line, which must exit with `code` and show no traceback.
+
+    Its process is forked from one that has imported torch, which would otherwise take most of the time.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["torch", "torch._dynamo", "tats.predict", "tats.train", "tats.stad.evaluation", "pytest", "cv2"]
+    )
+    with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
+        given = [*map(str, arguments)], cwd or os.getcwd(), dict(os.environ), (out.name, err.name)
+        process = context.Process(target=_as_command, args=given)
+        process.start()
+        process.join(300)
+        process.kill()
+        done = subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
     assert done.returncode == code and "Traceback" not in done.stderr, done.stderr
     return done
 

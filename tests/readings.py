@@ -10,7 +10,7 @@ from tats.extract.colour import exact_rgb
 from tats.extract.engine.reader import read_file
 from tats.extract.engine.watchdog import NO_WATCHDOG
 from tats.extract.frames import Batch, Frames
-from tats.extract.stage import Extracted, Wanted
+from tats.extract.stage import ClipJob, Extracted
 from tats.sources import ClipSource
 from tats.store import FeatureSet
 
@@ -22,7 +22,9 @@ EIGHT_FRAMES = SimpleNamespace(
 def read(path, windows=((None, None),)):
     """For each window: its failure, or its `take` and upright `pixels`."""
     clips = [
-        Wanted(ClipSource(f"{number:03}", str(path), None, None, None, *window), {EIGHT_FRAMES.feature_sets[0].name: 1})
+        ClipJob(
+            ClipSource(f"{number:03}", str(path), None, None, None, *window), {EIGHT_FRAMES.feature_sets[0].name: 1}
+        )
         for number, window in enumerate(windows)
     ]
     readings = []
@@ -33,8 +35,8 @@ def read(path, windows=((None, None),)):
         frames = Frames(Batch([reply], torch.device("cpu")), 0)
         rgb = frames.converted(partial(exact_rgb, size=reply.takes[0].size)).numpy()
         for take, rows in zip(frames.takes, frames.rows, strict=True):
-            readings.append(SimpleNamespace(wanted=take.wanted, take=take, pixels=rgb[rows]))
-    return sorted(readings, key=lambda reading: reading.wanted.source.id)
+            readings.append(SimpleNamespace(wanted=take.job, take=take, pixels=rgb[rows]))
+    return sorted(readings, key=lambda reading: reading.job.source.id)
 
 
 def shown(reading):

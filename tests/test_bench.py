@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tats.benchmarks import samples
+from benchmarks.data import samples
 from tats.extract.video.opening import open_video
 from tats.store import open_store, verify_store
 

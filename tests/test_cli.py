@@ -59,10 +59,10 @@ def test_the_main_job_runs_from_a_wheel_built_from_a_git_url(checkout, few, tmp_
     (wheel,) = tmp_path.glob("tats-*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
     sources = {path.relative_to(checkout).as_posix() for path in checkout.rglob("*.py")}
-    assert packed >= {f"tats/{name}" for name in sources if not name.startswith("tests/")}
+    assert packed >= {f"tats/{name}" for name in sources if not name.startswith(("tests/", "benchmarks/"))}
     assets = (path for kind in ("html", "js", "css") for path in (checkout / "viewer").rglob(f"*.{kind}"))
     assert packed >= {f"tats/{path.relative_to(checkout).as_posix()}" for path in assets}
-    assert all(name.startswith("tats/") and "tests" not in name for name in packed)
+    assert all(name.startswith("tats/") and name.split("/")[1] not in ("tests", "benchmarks") for name in packed)
 
     # A new environment that borrows the dependencies, but not this checkout's link to tats.
     run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)

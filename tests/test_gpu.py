@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.accuracy.fidelity import cosine
 from clips import footage_of, moving_square, write
-from tats.benchmarks.fidelity import cosine
 from tats.extract import Settings, extract, track_points
 from tats.extract.choice import clip_stages
 from tats.extract.frames import Batch, Frames

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range, some
-from tats.hardware import pick_device
 from tats.models.default import DefaultModel
 from tats.models.encoders import family, pooled_encoders
 from tats.models.model import FewShotModel, TokenShape
 from tats.models.own import OwnModel, code_sha256, is_own, own_class
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.hardware import pick_device
+from tats.runtime.progress import note
 from tats.sources.benchmarks import SAW_KINETICS
 from tats.store import Store, open_store
 from tats.train.data.episodes import Episodes, Pool, draw_episodes, fit_shape, make_pool

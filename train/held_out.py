@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tats.errors import TatsError, some
-from tats.names import name_key
+from tats.runtime.names import name_key
 from tats.sources.benchmarks import BENCHMARKS
 from tats.store import Store
 from tats.train.data.footage import benchmark_of, classes_overlapping

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tats.runtime.wilson import wilson
 from tats.train.data.episodes import Episodes, Pool
-from tats.wilson import wilson
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from tats.errors import TatsError
-from tats.progress import progress_bar
+from tats.runtime.progress import progress_bar
 from tats.train.ranks import Ranks
 from tats.train.runs.checkpoints import STATE, restore_state, save_tensors, training_state
 from tats.train.runs.metrics import MetricsLog

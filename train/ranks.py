@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 import torch.distributed as distributed
 
-from tats.hardware import pick_device
+from tats.runtime.hardware import pick_device
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import torch
 
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.models.default import TRAINED_STREAMS, DefaultModel
 from tats.models.encoders import PooledEncoder
@@ -17,6 +16,7 @@ from tats.models.own import OwnModel, is_own
 from tats.models.paper import PaperModel
 from tats.models.points.selection import PointSettings
 from tats.models.streams.transformer import NARROWEST
+from tats.runtime.durable import Location
 from tats.store import FeatureSet, Store, layout
 from tats.train.data.splits import Splits
 from tats.train.runs.checkpoints import MODEL, STATE, load_tensors

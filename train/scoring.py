@@ -12,7 +12,7 @@ from tats.models.model import FewShotModel
 from tats.models.names import name_vectors
 from tats.models.own import OwnModel
 from tats.models.points.playing import AS_FILMED, Playing
-from tats.progress import progress_bar
+from tats.runtime.progress import progress_bar
 from tats.store import Clip, Store
 from tats.train.data.cache import ClipCache
 from tats.train.data.episodes import Episodes, Pool

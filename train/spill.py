@@ -5,7 +5,7 @@ import tempfile
 
 import torch
 
-from tats.user_cache import cache_folder
+from tats.runtime.user_cache import cache_folder
 
 
 class SpilledRows:

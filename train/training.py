@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tats.durable import Location
 from tats.errors import TatsError, require_range
 from tats.models.default import TRAINED_STREAMS
 from tats.models.encoders import pooled_encoders
 from tats.models.streams.transformer import width_for
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.progress import note
 from tats.sources.benchmarks import Benchmark
 from tats.store import Store, layout, open_store
 from tats.train.data.episodes import Pool, fit_shape, make_pool

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tats.commands.text.lines import command, table, written
 from tats.commands.text.scores import uncovered
-from tats.progress import plain
+from tats.runtime.progress import plain
 
 if TYPE_CHECKING:
     from tats.stad.answers import Detections

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tats.progress import plain
+from tats.runtime.progress import plain
 
 if TYPE_CHECKING:
     pass

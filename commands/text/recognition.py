@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tats.commands.text.lines import command, table, written
 from tats.errors import some
-from tats.progress import plain, size_text
+from tats.runtime.progress import plain, size_text
 
 if TYPE_CHECKING:
     from tats.predict import Event, Events, Prediction
+    from tats.predict.clips.quality import Quality
     from tats.predict.labelling import Fit
-    from tats.predict.quality import Quality
 
 _MOST_SHOWN, _MOST_EVENTS = 5, 40
 

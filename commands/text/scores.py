@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tats.commands.text.lines import table
 from tats.errors import some
 from tats.findings import Statement, coverage_findings, detection_findings, evaluation_findings
-from tats.progress import plain
+from tats.runtime.progress import plain
 
 if TYPE_CHECKING:
     from tats.train import Evaluation

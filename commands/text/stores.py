@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tats.commands.text.lines import capped, command, failures, losses, table
 from tats.errors import some
-from tats.progress import plain, size_text
+from tats.runtime.progress import plain, size_text
 
 if TYPE_CHECKING:
     from tats.extract import Report

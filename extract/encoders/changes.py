@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from tats.attention import attend
 from tats.extract.filters import resample
+from tats.runtime.attention import attend
 
 _CACHED_TOKENS = 512
 _CELLS = 4

@@ -12,14 +12,14 @@ from functools import cache, partial
 import torch
 from torch.nn import functional
 
-from tats.attention import attend
 from tats.checkpoints.folder import ModelFolder, Weights, below
 from tats.errors import TatsError
 from tats.extract.device import upload
 from tats.extract.encoders.changes import Remembered, frame_groups
 from tats.extract.encoders.products import Linear, linear_layer, product_dtype
 from tats.extract.pixels import normalised
-from tats.hardware import describe_arithmetic
+from tats.runtime.attention import attend
+from tats.runtime.hardware import describe_arithmetic
 
 Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 

@@ -6,7 +6,7 @@ from torch import nn
 from tats.extract.encoders.products import linear_layer, product_dtype
 from tats.extract.encoders.stage import Encoder
 from tats.extract.pixels import normalised
-from tats.hardware import autocast, describe_arithmetic, fast_dtype
+from tats.runtime.hardware import autocast, describe_arithmetic, fast_dtype
 
 Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 

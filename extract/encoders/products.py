@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from tats.hardware import fast_dtype, multiplies_int8
+from tats.runtime.hardware import fast_dtype, multiplies_int8
 
 Linear = Callable[[torch.Tensor], torch.Tensor]
 _WEIGHT_STEPS = 63

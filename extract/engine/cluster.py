@@ -19,8 +19,8 @@ from tats.extract.engine.pipeline import Videos
 from tats.extract.engine.task import Outcome, Task, run_task, write_results
 from tats.extract.plan import still_wanted
 from tats.extract.settings import Execution
-from tats.extract.stage import Extracted, Wanted
-from tats.hardware import pick_device
+from tats.extract.stage import ClipJob, Extracted
+from tats.runtime.hardware import pick_device
 
 _MOST_TASK_CLIPS = 1024
 
@@ -65,7 +65,7 @@ def local_cluster(execution: Execution) -> SpecCluster:
 
 
 def _shares(videos: Videos, clips_each: int) -> Iterator[Videos]:
-    share: list[Sequence[Wanted]] = []
+    share: list[Sequence[ClipJob]] = []
     count = 0
     for clips in videos:
         share.append(clips)

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from tats.extract.engine.reader import Reader
 from tats.extract.settings import Execution
-from tats.extract.stage import Extracted, Stage, Wanted
+from tats.extract.stage import ClipJob, Extracted, Stage
 from tats.extract.video.reading import MOST_SHARING_CLIPS, Footage
-from tats.hardware import core_count, pick_device
+from tats.runtime.hardware import core_count, pick_device
 
 if TYPE_CHECKING:
     from tats.extract.engine.runner import Runner
 
-Videos = Sequence[Sequence[Wanted]]
+Videos = Sequence[Sequence[ClipJob]]
 """The wanted clips, grouped by the video that they are cut from."""
 Item = TypeVar("Item")
 
@@ -46,7 +46,7 @@ class Pipeline:
     ) -> None:
         self._stages, self._videos, self._decoder, self._execution = stages, videos, decoder, execution
         self._cores = max(1, core_count() // workers_on_host)
-        self._unread: queue.SimpleQueue[Sequence[Wanted]] = queue.SimpleQueue()
+        self._unread: queue.SimpleQueue[Sequence[ClipJob]] = queue.SimpleQueue()
         for clips in videos:
             self._unread.put(clips)
         # None comes last. Each reader holds one more piece, and each worker a batch.

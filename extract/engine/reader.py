@@ -7,7 +7,7 @@ from functools import partial
 from tats.errors import VideoError
 from tats.extract.engine.child import Child, Handler
 from tats.extract.engine.watchdog import Watchdog
-from tats.extract.stage import Extracted, Stage, Wanted
+from tats.extract.stage import ClipJob, Extracted, Stage
 from tats.extract.video.decoding import VideoFile
 from tats.extract.video.decord_video import DecordFile
 from tats.extract.video.opening import open_video, read_as
@@ -19,13 +19,13 @@ class Reader(Child):
     def __init__(self, stages: Sequence[Stage], decoder: str, threads: int, stall_seconds: float) -> None:
         super().__init__("reader", partial(_handler, stages, decoder, threads), 1, stall_seconds)
 
-    def read(self, clips: Sequence[Wanted]) -> Iterator[Footage | Extracted]:
+    def read(self, clips: Sequence[ClipJob]) -> Iterator[Footage | Extracted]:
         """Accounts for each of a video's clips, whatever happens to the child."""
         remaining, reason = {clip.source.id: clip for clip in clips}, "the reader skipped it"
         try:
             for reply in self.ask(clips):
                 for take in reply.takes if isinstance(reply, Footage) else [reply]:
-                    del remaining[take.wanted.source.id]
+                    del remaining[take.job.source.id]
                 yield reply
         except VideoError as error:
             reason = str(error)
@@ -37,7 +37,7 @@ def _handler(stages: Sequence[Stage], decoder: str, threads: int) -> Handler:
 
 
 def read_file(
-    clips: Sequence[Wanted], watchdog: Watchdog, stages: Sequence[Stage], decoder: str, threads: int
+    clips: Sequence[ClipJob], watchdog: Watchdog, stages: Sequence[Stage], decoder: str, threads: int
 ) -> Iterator[Footage | Extracted]:
     path, fps = clips[0].source.path, clips[0].source.fps
     before = fingerprint.stat_of(path)

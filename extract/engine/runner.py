@@ -67,13 +67,13 @@ class Runner:
         shared = {**footage.columns, "width": take.size[0], "height": take.size[1], "loss": take.loss}
         for place, by_kind in made.items():
             if isinstance(by_kind, VideoError):
-                return Extracted(take.wanted, str(by_kind))
+                return Extracted(take.job, str(by_kind))
             for kind, entry in by_kind.items():
                 assert entry.arrays is not None
                 arrays = {name: np.asarray(entry.arrays[name], spec.dtype) for name, spec in ARRAYS[kind].items()}
                 if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
-                    return Extracted(take.wanted, "the model's output is not finite; try --precision float32")
+                    return Extracted(take.job, "the model's output is not finite; try --precision float32")
                 made_with = ", ".join(str(one["made_with"]) for one in (shared, entry.columns) if "made_with" in one)
                 columns = {**shared, **entry.columns, "frame_count": len(take.span.seconds), "made_with": made_with}
                 entries[self._names[place][kind]] = Entry(columns, arrays)
-        return Extracted(take.wanted, None, entries, take.loss)
+        return Extracted(take.job, None, entries, take.loss)

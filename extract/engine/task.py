@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from tats.extract.engine.pipeline import Pipeline, Videos
 from tats.extract.settings import Execution
 from tats.extract.stage import Extracted, Stage, feature_sets_of
-from tats.hardware import core_count
+from tats.runtime.hardware import core_count
 from tats.sources.clips import printable
 from tats.store import index
 from tats.store.files import Files
@@ -84,15 +84,15 @@ def merge_indexes(task: Task) -> None:
 
 
 def write_results(task: Task, results: Sequence[Extracted]) -> Outcome:
-    failed = {result.wanted.source.id: printable(result.error) for result in results if result.error}
+    failed = {result.job.source.id: printable(result.error) for result in results if result.error}
     written_bytes = 0
     for features in task.feature_sets:
         name, entries = features.name, []
         for result in results:
-            if generation := result.wanted.generations.get(name):
-                clip_id = result.wanted.source.id
+            if generation := result.job.generations.get(name):
+                clip_id = result.job.source.id
                 entry = Entry({"error": failed[clip_id]}) if clip_id in failed else result.entries[name]
                 entries.append(Entry({**entry.columns, "id": clip_id, "generation": generation}, entry.arrays))
         written_bytes += commit(Files(task.store), features, entries)
-    losses = {result.wanted.source.id: result.loss for result in results if result.loss}
+    losses = {result.job.source.id: result.loss for result in results if result.loss}
     return Outcome(len(results) - len(failed), written_bytes, failed, losses)

@@ -22,7 +22,7 @@ from tats.extract.trackers.built_in import CPU_PAIRS, GPU_PAIRS
 from tats.extract.trackers.canvas import SIDE
 from tats.extract.trackers.overlays import freeze_overlays
 from tats.extract.trackers.steps import brighten, measure_steps
-from tats.hardware import on_each_core
+from tats.runtime.hardware import on_each_core
 
 
 @dataclass(frozen=True)

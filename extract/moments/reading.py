@@ -9,7 +9,7 @@ from tats.extract.engine.watchdog import Watchdog
 from tats.extract.moments.pacing import STRETCH_MOMENTS, Pacer, Steps, with_times
 from tats.extract.settings import Execution
 from tats.extract.video.opening import open_video
-from tats.hardware import core_count
+from tats.runtime.hardware import core_count
 from tats.sources import fingerprint
 
 

@@ -28,7 +28,7 @@ from tats.extract.trackers.points import distinct_tracks, seed_grid
 from tats.extract.trackers.stage import TrackerStage, last_steps
 from tats.extract.trackers.steps import Steps, brighten
 from tats.extract.video.reading import Take
-from tats.hardware import core_count
+from tats.runtime.hardware import core_count
 from tats.sources.fingerprint import content_sha256
 from tats.store.arrays import PATH_UNITS, Arrays
 from tats.store.segment import Entry
@@ -121,7 +121,7 @@ class BuiltInTracks(TracksModel):
 class ImportedTracks(TracksModel):
     def _tracks(self, frames: Frames, number: int, outputs: Arrays) -> _Tracks:
         take, count = frames.takes[number], self._settings.frames
-        file = tracks_file(str(self._settings.tracker_dir), take.wanted.source.whole_id)
+        file = tracks_file(str(self._settings.tracker_dir), take.job.source.whole_id)
         xy, visible, born = read_tracks(file, take.span.path(count))
         birth = np.searchsorted(take.span.sampled(count), born)
         if not (keep := birth < count).any():

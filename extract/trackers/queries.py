@@ -7,7 +7,7 @@ from tats.extract.trackers.external import describe_external, load_external
 from tats.extract.trackers.stage import BUILT_IN
 from tats.extract.video.frame import resized
 from tats.extract.video.pictures import ArrayVideo
-from tats.hardware import pick_device
+from tats.runtime.hardware import pick_device
 
 _STRETCH_FRAMES = 64
 

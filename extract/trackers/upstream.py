@@ -16,7 +16,7 @@ import numpy as np
 
 from tats.errors import TatsError
 from tats.extract.video.planes import Size
-from tats.hardware import pick_device
+from tats.runtime.hardware import pick_device
 
 TrackFunction = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """uint8 RGB [L, H, W, 3] and queries [N, 3] as (t, x, y), to xy [L, N, 2] and visible [L, N]."""

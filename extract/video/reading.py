@@ -9,7 +9,7 @@ import numpy as np
 
 from tats.errors import VideoError
 from tats.extract.sampling import Span, span_of
-from tats.extract.stage import Extracted, Stage, Wanted
+from tats.extract.stage import ClipJob, Extracted, Stage
 from tats.extract.video.damage import Damage
 from tats.extract.video.frame import Frame, Video
 from tats.extract.video.planes import Layout, Size
@@ -24,7 +24,7 @@ _SHRINK_ABOVE = 4
 class Take:
     """A clip as a reader found it."""
 
-    wanted: Wanted
+    job: ClipJob
     span: Span
     size: Size
     """Of the upright frame."""
@@ -69,9 +69,9 @@ def _layout_for(stage: Stage, frame: Frame, size: Size) -> Layout:
 class _Gathering:
     """Fills footage as the frames go by."""
 
-    def __init__(self, clips: Sequence[Wanted], stages: Sequence[Stage], seconds: np.ndarray) -> None:
+    def __init__(self, clips: Sequence[ClipJob], stages: Sequence[Stage], seconds: np.ndarray) -> None:
         self._stages, self._started = stages, False
-        self._spans: list[tuple[Wanted, Span]] = []
+        self._spans: list[tuple[ClipJob, Span]] = []
         self.refused: list[Extracted] = []
         for clip in clips:
             try:
@@ -120,7 +120,7 @@ class _Gathering:
 
 def read_video(
     video: Video,
-    clips: Sequence[Wanted],
+    clips: Sequence[ClipJob],
     stages: Sequence[Stage],
     alive: Callable[[], None] = lambda: None,
     check_source: Callable[[], None] = lambda: None,
@@ -141,10 +141,10 @@ def _sound_takes(footage: Footage, damage: Damage) -> Iterator[Footage | Extract
     takes = []
     for take in footage.takes:
         try:
-            clip = take.wanted.source
+            clip = take.job.source
             takes.append(replace(take, loss=damage.loss(clip.start_seconds, clip.end_seconds, len(take.span.seconds))))
         except VideoError as error:
-            yield Extracted(take.wanted, str(error))
+            yield Extracted(take.job, str(error))
     if takes:
         yield replace(footage, takes=takes)
 
@@ -152,7 +152,7 @@ def _sound_takes(footage: Footage, damage: Damage) -> Iterator[Footage | Extract
 def _read(
     video: Video,
     expected: np.ndarray,
-    clips: Sequence[Wanted],
+    clips: Sequence[ClipJob],
     stages: Sequence[Stage],
     alive: Callable[[], None],
     check_source: Callable[[], None],
@@ -174,7 +174,7 @@ def _read(
         on_time = on_time and number < len(times) and abs(frame.seconds - origin - times[number]) < 1e-4
         if on_time and held:
             for take in (take for footage in held for take in footage.takes):
-                del remaining[take.wanted.source.id]
+                del remaining[take.job.source.id]
             if not remaining:
                 check_source()
             yield from held

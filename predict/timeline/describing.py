@@ -15,9 +15,9 @@ from tats.extract.moments.pacing import MOMENTS_A_SECOND, STRETCH_MOMENTS, Pacer
 from tats.extract.moments.reading import Extent, stretch_reader
 from tats.extract.video.opening import read_as
 from tats.extract.video.pictures import ArrayVideo
-from tats.hardware import pick_device
 from tats.predict.timeline.moments import Described, Moments, cache_file, count, joined, read_cached, write_cached
-from tats.progress import progress_bar
+from tats.runtime.hardware import pick_device
+from tats.runtime.progress import progress_bar
 from tats.sources.clips import printable
 from tats.sources.fingerprint import current_sha256
 

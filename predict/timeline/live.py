@@ -9,12 +9,12 @@ import numpy as np
 from tats.errors import TatsError, require_range
 from tats.extract.moments.pacing import MOMENTS_A_SECOND, Pacer, Steps
 from tats.extract.video.pictures import ArrayVideo
-from tats.hardware import pick_device
 from tats.predict.timeline.context import AHEAD, BEHIND
 from tats.predict.timeline.decoding import PHASES, runs
 from tats.predict.timeline.describing import Describing, moment_describer
 from tats.predict.timeline.moments import Moments, count, joined, taken
 from tats.predict.timeline.scoring import MomentScorer, Scores
+from tats.runtime.hardware import pick_device
 from tats.sources.exchange import Event
 
 LAG_MOMENTS, _LATEST_DOUBT = 5, 0.6

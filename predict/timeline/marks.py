@@ -9,12 +9,12 @@ import numpy as np
 
 from tats.errors import VideoError
 from tats.extract.sampling import span_of
-from tats.names import name_key
 from tats.predict.examples import Example, usable_examples
 from tats.predict.timeline.describing import Describing
 from tats.predict.timeline.excerpts import Excerpt, Span, excerpts_of
 from tats.predict.timeline.moments import Described
-from tats.progress import note, progress_bar
+from tats.runtime.names import name_key
+from tats.runtime.progress import note, progress_bar
 from tats.sources import ClipSource
 from tats.sources.fingerprint import current_sha256
 

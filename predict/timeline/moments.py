@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tats.durable import replacing
 from tats.extract.moments.reading import Extent
-from tats.user_cache import RECORDINGS, cache_folder, trim_recordings
+from tats.runtime.durable import replacing
+from tats.runtime.user_cache import RECORDINGS, cache_folder, trim_recordings
 
 VERSION = 1
 """Raise it with a change that moves any description. Saved recognisers must then be migrated."""

@@ -8,9 +8,9 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice, some
-from tats.outputs import Output, claim_output
+from tats.runtime.durable import Location
+from tats.runtime.outputs import Output, claim_output
 from tats.sources.clips import ClipSource, Source, spelt_alike
 from tats.sources.exchange.boris import BORIS
 from tats.sources.exchange.elan import ELAN

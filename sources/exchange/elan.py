@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tats.errors import TatsError
-from tats.progress import plain
+from tats.runtime.progress import plain
 from tats.sources.exchange.marks import Event, Format, Locate, Target, interval
 from tats.sources.records import read_xml
 

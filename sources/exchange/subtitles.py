@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tats.errors import TatsError, some
-from tats.names import tidied
+from tats.runtime.names import tidied
 from tats.sources.exchange.marks import Event, Format, Locate, Target, interval
 from tats.sources.formats import VIDEO_EXTENSIONS
 from tats.sources.records import read_text

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tats.errors import TatsError
-from tats.progress import plain
+from tats.runtime.progress import plain
 from tats.sources.exchange.marks import Event, Format, Locate, Target
 from tats.sources.records import read_text
 from tats.sources.table import as_text

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tats.errors import TatsError, some
-from tats.names import Names
+from tats.runtime.names import Names
 from tats.stad.annotations.truth import Truth
 from tats.stad.tubes.tube import Tube, to_fractions, to_pixels, video_name
 from tats.store import Queries, QueryStore

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tats.errors import TatsError
-from tats.names import name_key, tidied
+from tats.runtime.names import name_key, tidied
 from tats.sources.table import Row, as_text, read_table
 from tats.stad.tubes.tube import Tube, video_name
 

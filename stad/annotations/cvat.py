@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from tats.errors import TatsError
-from tats.progress import plain
+from tats.runtime.progress import plain
 from tats.sources.records import read_xml
 from tats.stad.annotations.box_table import MOST_FRAMES
 from tats.stad.tubes.tube import Filmed, Tube

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tats.errors import TatsError, VideoError
-from tats.names import Names
+from tats.runtime.names import Names
 from tats.sources import read_source
 from tats.stad.tubes.tube import Filmed, video_name
 from tats.store import QueryStore

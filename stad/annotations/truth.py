@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, require_choice, require_range
+from tats.runtime.durable import Location
 from tats.sources.clips import SPLITS
 from tats.stad.annotations.ava import is_ava, read_ava
 from tats.stad.annotations.box_table import BoxTable

@@ -23,7 +23,7 @@ _USUAL_SHARPNESS = 10.0
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingTubes:
     streams: Sequence[torch.Tensor]
     """Each [R, width]."""
     prominence: torch.Tensor
@@ -92,31 +92,31 @@ class Classifier(nn.Module):
         cues = _cues(classes, acting, prominence, moments)
         return (self.sharpness * classes).softmax(dim=1), (cues @ self.cue_weights).sigmoid()
 
-    def learn(self, lessons: Lessons, pooled: int = 0) -> None:
+    def learn(self, training: TrainingTubes, pooled: int = 0) -> None:
         """The last streams, so many as are `pooled`, are further encoders' vectors."""
-        actors, groups, class_count = lessons.classes >= 0, lessons.groups, len(self.biases) - MOMENTS
+        actors, groups, class_count = training.classes >= 0, training.groups, len(self.biases) - MOMENTS
         # Our own streams get the same variance. Learnt weights did no better on held-out videos.
-        own = len(lessons.streams) - pooled
+        own = len(training.streams) - pooled
         shares = [1 / own] * own + [_POOLED_SHARE / max(1, pooled)] * pooled
         spreads = [
             (stream[actors].var(dim=0, correction=0).sum() / share).sqrt()
-            for stream, share in zip(lessons.streams, shares, strict=True)
+            for stream, share in zip(training.streams, shares, strict=True)
         ]
         gain = torch.cat(
-            [(1 / s.clamp_min(0.05)).expand(x.shape[1]) for s, x in zip(spreads, lessons.streams, strict=True)]
+            [(1 / s.clamp_min(0.05)).expand(x.shape[1]) for s, x in zip(spreads, training.streams, strict=True)]
         )
-        rows = torch.cat(list(lessons.streams), dim=1)
+        rows = torch.cat(list(training.streams), dim=1)
         mean = rows[actors].mean(dim=0)
         rows = rows.sub_(mean).mul_(gain)
         kernel = (rows @ rows.T).add_(_OFFSET)
 
-        members = functional.one_hot(lessons.classes[actors], class_count) - 1 / class_count
+        members = functional.one_hot(training.classes[actors], class_count) - 1 / class_count
         duals = torch.zeros(len(rows), class_count + MOMENTS)
         to_actors = kernel[:, actors]
         duals[actors, :class_count], classes = _solved(
             to_actors[actors], members, groups[actors], _CLASS_RIDGE, to_actors, groups
         )
-        duals[:, class_count:], acting = _solved(kernel, lessons.acting, groups, _ACTING_RIDGE, kernel, groups)
+        duals[:, class_count:], acting = _solved(kernel, training.acting, groups, _ACTING_RIDGE, kernel, groups)
         self.weights = gain[:, None] * (rows.T @ duals)
         self.biases = _OFFSET * duals.sum(dim=0) - mean @ self.weights
 
@@ -125,16 +125,16 @@ class Classifier(nn.Module):
         self.sharpness = _minimised(
             usual,
             lambda log: (
-                functional.cross_entropy(log.exp() * classes[actors], lessons.classes[actors], reduction="sum")
+                functional.cross_entropy(log.exp() * classes[actors], training.classes[actors], reduction="sum")
                 + 8 * (log - usual) ** 2
             ),
         ).exp()
-        cues, trust_ridge = _cues(classes, acting, lessons.prominence, lessons.moments), torch.zeros(_CUES + 1)
+        cues, trust_ridge = _cues(classes, acting, training.prominence, training.moments), torch.zeros(_CUES + 1)
         trust_ridge[0], trust_ridge[-1] = 6.0, -3.0
         self.cue_weights = _minimised(
             trust_ridge,
             lambda weights: (
-                functional.binary_cross_entropy_with_logits(cues @ weights, lessons.acting, reduction="sum") / MOMENTS
+                functional.binary_cross_entropy_with_logits(cues @ weights, training.acting, reduction="sum") / MOMENTS
                 + 0.5 * ((weights - trust_ridge) ** 2).sum()
             ),
         )

@@ -11,17 +11,17 @@ from torch import nn
 
 from tats.errors import TatsError
 from tats.models.model import TokenShape
-from tats.progress import progress_bar
+from tats.runtime.progress import progress_bar
 from tats.sources import ClipSource
 from tats.sources.origins import source_video
 from tats.stad.annotations.annotated import Annotated, Targets
-from tats.stad.detectors.classifier import MOMENTS, Classifier, Lessons
+from tats.stad.detectors.classifier import MOMENTS, Classifier, TrainingTubes
 from tats.stad.detectors.describe import Describer
 from tats.stad.detectors.detector import Found, Window, followed
 from tats.stad.detectors.refiner import Refiner, actor_rows
 from tats.stad.tubes.actors import Actor, box_overlap
 from tats.stad.tubes.following import Follower
-from tats.stad.tubes.inside import InTube, prominence, tubes_of
+from tats.stad.tubes.in_tube import InTube, prominence, tubes_of
 from tats.stad.tubes.trimming import Trim, trimmed_tubes
 from tats.stad.tubes.tube import interpolated
 from tats.store import Clip, FeatureSet, Queries, Store
@@ -144,29 +144,29 @@ class DefaultDetector(nn.Module):
             data.store.fact(name, "group") or source_video(video.rpartition("/")[0], video) or data.content(video)
             for video, name in ((one.video, one.window) for one in seen)
         ]
-        lessons = []
+        training = []
         with progress_bar(len(seen), "Describing", "clip", show=schedule.progress) as bar:
             for found, one, group in zip(
                 tubes(len(seen)), seen, np.unique(footage, return_inverse=True)[1], strict=True
             ):
-                lessons.append(self._lessons(found, one, int(group)))
+                training.append(self._training(found, one, int(group)))
                 bar.update()
         joined = {
-            name: torch.cat([getattr(one, name) for one in lessons]) for name in vars(lessons[0]) if name != "streams"
+            name: torch.cat([getattr(one, name) for one in training]) for name in vars(training[0]) if name != "streams"
         }
-        streams = [torch.cat(parts) for parts in zip(*(one.streams for one in lessons), strict=True)]
-        lessons = [replace(lessons[0], streams=streams, **joined)]
+        streams = [torch.cat(parts) for parts in zip(*(one.streams for one in training), strict=True)]
+        training = [replace(training[0], streams=streams, **joined)]
         self.classifier = Classifier(sum(stream.shape[1] for stream in streams), len(self.labels))
-        self.classifier.learn(lessons[0], len(self.describer.encoders))
+        self.classifier.learn(training[0], len(self.describer.encoders))
         return annotated - len(pairs)
 
-    def _lessons(self, tubes: Sequence[InTube], seen: _Seen, group: int) -> Lessons:
+    def _training(self, tubes: Sequence[InTube], seen: _Seen, group: int) -> TrainingTubes:
         kept = [*np.flatnonzero(seen.matches >= 0), *np.flatnonzero(seen.matches < 0)[:_MOST_BYSTANDERS]]
         matches, targets = seen.matches[kept], seen.targets
         acting = [
             _at_moments(targets.present[match]) if match >= 0 else np.zeros(MOMENTS, np.float32) for match in matches
         ]
-        return Lessons(
+        return TrainingTubes(
             streams=self.describer([tubes[number] for number in kept]),
             prominence=torch.tensor(prominence(tubes)[kept]).float(),
             moments=_moment_cues(tubes)[kept],

@@ -21,7 +21,7 @@ from tats.models.points.moving_tokens import mean_unit
 from tats.models.streams import Evidence
 from tats.models.streams.actor import ActorModel
 from tats.stad.detectors.tube_streams import IN_TUBE
-from tats.stad.tubes.inside import InTube, box_places, patch_shares
+from tats.stad.tubes.in_tube import InTube, box_places, patch_shares
 from tats.store import Clip, FeatureSet
 
 _AXES, _GESTURE_FEATURES, _GESTURE_STEPS = 64, 512, 6

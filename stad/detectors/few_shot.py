@@ -69,7 +69,7 @@ class FewShotDetector:
         standing = dict(self._crops(seen))
         for one in close_ups_of(self._recognizer, video, list(standing), seen.fps):
             presence, relative_area = standing[one.crop]
-            yield one, presence**0.5 * (relative_area * one.busyness) ** 0.25
+            yield one, presence**0.5 * (relative_area * one.flow_share) ** 0.25
 
     def labelled(self, video: str, close_ups: Iterable[tuple[CloseUp, float]], trim: Trim, fps: float) -> list[Tube]:
         sums: dict[Track, np.ndarray] = {}

@@ -13,8 +13,8 @@ from torch import nn
 
 from tats.errors import TatsError
 from tats.extract.pixels import quantised
-from tats.hardware import autocast
 from tats.models.model import compute_dtype
+from tats.runtime.hardware import autocast
 from tats.sources import ClipSource
 from tats.stad.detectors.detector import Found, Window
 from tats.stad.detr.model import load_detr

@@ -20,7 +20,7 @@ from tats.extract.frames import Frames
 from tats.extract.pixels import quantised
 from tats.extract.stage import Made, StageModel
 from tats.extract.video.planes import Size
-from tats.hardware import autocast, describe_arithmetic, fast_dtype
+from tats.runtime.hardware import autocast, describe_arithmetic, fast_dtype
 from tats.stad.detr.network import Detr
 from tats.stad.detr.shift import match_queries, shift, tiles, untiled
 from tats.store.arrays import Arrays

@@ -12,7 +12,7 @@ from tats.errors import TatsError, require_choice, require_range
 from tats.extract.sampling import Span
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size
-from tats.names import name_key
+from tats.runtime.names import name_key
 from tats.store.layout import FeatureSet, code_version
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from tats.durable import Location
 from tats.errors import TatsError, some, suggestion
-from tats.names import Names
+from tats.runtime.durable import Location
+from tats.runtime.names import Names
 from tats.stad.annotations.ava import is_ava
 from tats.stad.annotations.filmed import Films, any_film, films_in_folder
 from tats.stad.annotations.truth import Split, Truth, read_truth, read_tubes

@@ -10,10 +10,10 @@ import torch
 from torch.utils.data import Dataset, Sampler, default_collate
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from tats.durable import Location
 from tats.errors import require_choice, require_range
 from tats.models.points.placed import PlacedTats, placed_tats
 from tats.models.points.selection import PointSettings
+from tats.runtime.durable import Location
 from tats.sources.clips import SPLITS
 from tats.store import Store, open_store
 from tats.train.data.episodes import draw_episodes, fit_shape, make_pool, training_episode

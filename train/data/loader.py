@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from tats.hardware import core_count
 from tats.models.model import FewShotModel
 from tats.models.points.playing import AS_FILMED, Playing
 from tats.models.points.selection import steady_rng
 from tats.models.points.tokens import Tensors
+from tats.runtime.hardware import core_count
 from tats.store import Clip, Store
 from tats.train.data.cache import ClipCache
 

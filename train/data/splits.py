@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tats.errors import TatsError, some, suggestion
-from tats.names import Names, name_key
+from tats.runtime.names import Names, name_key
 from tats.sources.clips import SPLITS
 from tats.sources.table import read_table
 from tats.store import Store

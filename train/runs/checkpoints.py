@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from tats.durable import write_durably
 from tats.errors import TatsError
+from tats.runtime.durable import write_durably
 from tats.train.runs.upgrade import is_format_1, upgraded
 
 MODEL, STATE = "model.safetensors", "state.safetensors"

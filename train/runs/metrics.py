@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tats.durable import write_durably
 from tats.errors import TatsError
+from tats.runtime.durable import write_durably
 
 METRICS, EVENTS = "metrics.jsonl", "tensorboard"
 

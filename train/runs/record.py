@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 
 from filelock import FileLock, Timeout
 
-from tats.durable import write_durably
 from tats.errors import TatsError, some
+from tats.runtime.durable import write_durably
 from tats.store import FeatureSet
 from tats.train.runs.checkpoints import MODEL, STATE
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.pictures.files import jpeg_address
 from tats.pictures.footage import clip_frames, existing_root, path_frames, token_colours, token_pictures
+from tats.runtime.durable import Location
 from tats.store import Clip, QueryStore, Store, open_store
 from tats.store.arrays import PATH_UNITS
 from tats.viewer.browser.doubts import DOUBTS, find_doubts

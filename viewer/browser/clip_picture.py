@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError, some
-from tats.outputs import claim_output
 from tats.pictures.drawing import class_colour, contact_sheet, with_boxes, with_trails
 from tats.pictures.files import encode_picture, encode_video
 from tats.pictures.footage import clip_frames, missing_videos_text, moved_videos, token_pictures
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
+from tats.runtime.progress import note
 from tats.viewer.browser.answers import Browser
 
 _SHEET_PIXELS, _MOVING_PIXELS, _COLUMNS = 320, 640, 4

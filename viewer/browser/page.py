@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import DamagedStore, require_range, some
-from tats.outputs import claim_output
 from tats.pictures.footage import missing_videos_text
-from tats.progress import note, progress_bar
+from tats.runtime.durable import Location
+from tats.runtime.outputs import claim_output
+from tats.runtime.progress import note, progress_bar
 from tats.store import Store
 from tats.store.reader import unknown_clip
 from tats.viewer.browser.answers import PARTS, Browser

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tats.durable import Location
+from tats.runtime.durable import Location
 from tats.viewer.browser.answers import PARTS, Browser
 from tats.viewer.browser.page import front_end
 from tats.viewer.web.server import NotFound, Request, Routes, Server

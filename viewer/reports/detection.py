@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.findings import detection_findings
 from tats.pictures.drawing import PALETTE, with_boxes
 from tats.pictures.footage import existing_root, scaled, video_frames
+from tats.runtime.durable import Location
 from tats.stad.metrics.key_frames import find_key_frames
 from tats.stad.tubes.tube import Tube, tube_iou, tubes_by_video
 from tats.viewer.reports import parts

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.durable import Location
 from tats.findings import evaluation_findings
 from tats.pictures.footage import clip_frames, existing_root, path_frames, token_pictures
+from tats.runtime.durable import Location
 from tats.viewer.reports import parts
 from tats.viewer.reports.curves import run_curves
 

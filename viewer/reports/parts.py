@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.durable import Location
 from tats.errors import TatsError
 from tats.findings import Statement
-from tats.outputs import Output, claim_output
 from tats.pictures.files import jpeg_address
 from tats.pictures.footage import missing_videos_text
-from tats.progress import note
+from tats.runtime.durable import Location
+from tats.runtime.outputs import Output, claim_output
+from tats.runtime.progress import note
 from tats.viewer.reports.curves import Curve
 from tats.viewer.web.page import assemble, asset
 

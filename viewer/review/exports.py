@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tats.errors import TatsError
 from tats.predict.examples import named_apart
-from tats.predict.fitting import Lesson
+from tats.predict.fitting import ExampleSet
 from tats.predict.knowledge import as_bytes
 from tats.predict.timeline.marks import NONE
 from tats.sources import Source
@@ -50,8 +50,8 @@ def export_recognizer(review: Review) -> tuple[str, bytes]:
     known = review.learner.knowledge
     if not (clips := named_apart(review.clip_of(mark) for mark in review.marks if mark.label != NONE)):
         raise TatsError("A recogniser needs marks. Mark an event first.")
-    lesson = Lesson(replace(known, texts=None), Source(str(review.table), tuple(clips)), None)
-    return "recognizer.tats", as_bytes(lesson.for_clips(progress=False))
+    example_set = ExampleSet(replace(known, texts=None), Source(str(review.table), tuple(clips)), None)
+    return "recognizer.tats", as_bytes(example_set.for_clips(progress=False))
 
 
 def _require_measured(review: Review, recordings: Sequence[Recording], remedy: str) -> None:

@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tats.durable import write_durably
 from tats.errors import TatsError
+from tats.runtime.durable import write_durably
 from tats.viewer.review.marks import Change, Mark
 
 UNDO, REDO = "undo", "redo"

@@ -143,10 +143,10 @@ class Learner:
         measured = [(one, described) for one in self._recordings if (described := one.described)]
         measured = [(one, self._in_memory(whole) if one is self.focus else whole) for one, whole in measured]
         marked = {(tuple(own[one.path]), described.count): described for one, described in measured if one.path in own}
-        if (lesson := ([*marked], self.reading_examples)) != self._learnt_from:
+        if (example_set := ([*marked], self.reading_examples)) != self._learnt_from:
             self._taught = {key: self._taught.get(key) or taught(key[0], marked[key]) for key in marked}
             self._fit([self._from_elsewhere, *self._taught.values()])
-            self._learnt_from = lesson
+            self._learnt_from = example_set
         if not self._scorer:
             self.findings = {}
             return

@@ -22,8 +22,8 @@ from tats.extract.video.coded_frame import CodedFrame
 from tats.extract.video.decoding import VideoFile, _opened, _stamp
 from tats.extract.video.frame import Frame
 from tats.extract.video.opening import open_video
-from tats.hardware import core_count
 from tats.pictures.footage import scaled
+from tats.runtime.hardware import core_count
 
 _LONGEST_PIXELS, _PATIENCE_SECONDS, _NEAR_SECONDS, _SAME_SECONDS = 960, 0.2, 0.5, 1e-3
 _FILLER_BYTES = 8

@@ -10,10 +10,10 @@ from typing import Any
 
 from PIL import Image
 
-from tats.durable import Location
 from tats.errors import TatsError, VideoError
 from tats.extract.moments.pacing import MOMENTS_A_SECOND
 from tats.predict.examples import Examples
+from tats.runtime.durable import Location
 from tats.sources.clips import printable
 from tats.viewer.review.asking import Question
 from tats.viewer.review.exports import export_events, export_recognizer

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from tats.checkpoints.text import READ_TEXT
-from tats.durable import Location, replacing
 from tats.errors import TatsError
 from tats.extract.choice import distinct_encoders
-from tats.names import Names, tidied
 from tats.predict.by_name import listed_classes, require_words
 from tats.predict.examples import Examples, listed, read_examples
 from tats.predict.knowledge import Knowledge
 from tats.predict.setup import Setup
 from tats.predict.timeline.marks import NONE, means_none
 from tats.predict.videos import recording_paths
-from tats.progress import note
+from tats.runtime.durable import Location, replacing
+from tats.runtime.names import Names, tidied
+from tats.runtime.progress import note
 from tats.sources import ClipSource
 from tats.sources.exchange import Event
 from tats.sources.exchange.tables import write_rows

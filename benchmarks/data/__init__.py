@@ -1,0 +1,1 @@
+"""The clips that are measured on, real and generated."""

@@ -1,0 +1,1 @@
+"""Each interface beside the usual way."""

@@ -1,0 +1,1 @@
+"""Whole clips against the examples."""
