@@ -17,7 +17,7 @@ from tats.commands.text import demo as text
 @device_option
 @json_option
 def demo(as_json: bool, **options: Any) -> None:
-    """Generate videos in FOLDER, then extract, train, evaluate and detect.
+    """Generate videos in FOLDER, then label, find events, detect, train and evaluate.
 
     \b
     Example:

@@ -1,6 +1,6 @@
 """Generated clips of a jointed figure. Only motion tells the classes apart: all else about a clip is random."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -133,6 +133,16 @@ def draw_clip(
         frame = cv2.getRectSubPix(scenery, (WIDTH, HEIGHT), (WIDTH + shift[0], HEIGHT + shift[1]))
         figure.draw(frame, pose, travel, shift)
         yield frame
+
+
+def draw_recording(script: Sequence[tuple[str | None, float]], rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """One figure before a still camera does each action for so many seconds. None is standing."""
+    scenery, figure = draw_scenery(rng), Figure.random(rng)
+    for action, seconds in script:
+        for phase in np.linspace(0, 2 * np.pi * round(seconds), round(seconds * FPS), endpoint=False):
+            frame = scenery[:HEIGHT, :WIDTH].copy()
+            figure.draw(frame, poses(phase)[action] if action else Pose(), 0, np.zeros(2))
+            yield frame
 
 
 def generate_videos(folder: Path, clips_per_class: int, seed: int = 0) -> None:

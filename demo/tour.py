@@ -1,4 +1,4 @@
-"""Generates videos, then extracts, trains, evaluates and detects."""
+"""Generates videos, then labels a clip, finds events, detects, trains and evaluates."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,22 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from tats.demo.figures import ACTIONS, FPS, draw_clip, generate_videos, numbered_clip
+from tats.demo.figures import ACTIONS, FPS, draw_clip, draw_recording, generate_videos, numbered_clip
 from tats.errors import TatsError, VideoError
 from tats.extract import extract
 from tats.extract.video.opening import open_video
 from tats.pictures.files import add_video
 from tats.runtime.durable import Location, write_durably
 from tats.runtime.progress import note
+from tats.predict import Event, Prediction, Recognizer
 from tats.stad.answers import Detections
 from tats.stad.detection import detect
 from tats.train import Evaluation, evaluate, train
 
 BACKBONE = "dinov2-small"
-CLIPS_PER_CLASS = 8
-EPISODES = 200
+CLIPS_PER_CLASS = 5
+EPISODES = 40
 _CODEC_ERROR = 6
-_DETECTED_ACTIONS = ("bow", "star", "walk", "wave")
+_SHOWN_ACTIONS, _EXAMPLES_EACH = ("bow", "squat", "star", "walk", "wave"), 3
+SCRIPT = ((None, 2), ("wave", 4), (None, 2), ("star", 3), ("bow", 2), (None, 2))
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Demo:
     run: str
     scores: dict[str, Evaluation]
     detections: Detections
+    model: str
+    """The recogniser that gave the prediction, the events and the detections."""
+    prediction: Prediction
+    recording: str
+    events: list[Event]
 
 
 def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress: bool = False) -> Demo:
@@ -45,9 +52,15 @@ def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress
     train(store, run, episodes=EPISODES, device=device, progress=progress)
     trained = evaluate(store, run, device=device)
     scores = {"no training": evaluate(store, split="test", device=device), "trained": trained}
-    new = Path(folder) / "new.mp4"
+    new, recording, two = (Path(folder) / f"{name}.mp4" for name in ("new", "recording", "two-actions"))
     add_video(new, draw_clip("wave", np.random.default_rng(1)), FPS)
-    return Demo(str(videos), str(new), str(store), str(run), scores, _detect(Path(folder), device, progress))
+    add_video(recording, draw_recording(SCRIPT, np.random.default_rng(3)), FPS)
+    add_video(two, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
+    recognizer = _recognizer(model := Path(folder) / "demo.tats", device, progress)
+    drawn = None if (Path(folder) / "detected.mp4").exists() else Path(folder) / "detected.mp4"
+    found = detect(two, model=recognizer, actor="moving", render=drawn, device=device, progress=progress)
+    answers = recognizer.predict(new)[0], str(recording), recognizer.events(recording)
+    return Demo(str(videos), str(new), str(store), str(run), scores, found, str(model), *answers)
 
 
 def _require_own(folder: Path) -> None:
@@ -64,11 +77,11 @@ def _require_own(folder: Path) -> None:
     raise TatsError(f"{folder} is not empty and holds no demo. Name a new folder, as in `tats demo demo-output-2`.")
 
 
-def _detect(folder: Path, device: str, progress: bool) -> Detections:
-    video, examples = folder / "two-actions.mp4", folder / "examples.csv"
-    add_video(video, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
-    rows = (f"videos/{action}/{number}.mp4,{action}\n" for action in _DETECTED_ACTIONS for number in range(2))
-    if not examples.exists():
+def _recognizer(file: Path, device: str, progress: bool) -> Recognizer:
+    if not (examples := file.with_name("examples.csv")).exists():
+        rows = (f"videos/{action}/{n}.mp4,{action}\n" for action in _SHOWN_ACTIONS for n in range(_EXAMPLES_EACH))
         write_durably(examples, "".join(["path,label\n", *rows]).encode())
-    drawn = None if (folder / "detected.mp4").exists() else folder / "detected.mp4"
-    return detect(video, examples, render=drawn, device=device, progress=progress, backbone=BACKBONE)
+    recognizer = Recognizer.fit(examples, backbone=BACKBONE, device=device, progress=progress)
+    if not file.exists():
+        recognizer.save(file)
+    return recognizer

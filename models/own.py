@@ -18,6 +18,7 @@ import torch
 from torch import nn
 
 from tats.errors import TatsError
+from tats.runtime.users_code import named_object
 from tats.models.model import FewShotModel, TokenShape
 from tats.models.paper import paper_rate_factor
 from tats.models.points.placed import PlacedTats, blank_placed, placed_tats
@@ -33,17 +34,7 @@ def is_own(recipe: str) -> bool:
 
 
 def own_class(recipe: str) -> Any:
-    """Runs the module's code, so only ever for a name that the user has just given, never one from a file."""
-    module, _, name = recipe.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
-        raise TatsError(
-            f"Cannot load --recipe {recipe}: {error}. Give module:Class, with no .py, for a module that is importable "
-            "from here."
-        ) from error
+    found = named_object("--recipe", recipe)
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
         raise TatsError(f"--recipe {recipe} is not a subclass of torch.nn.Module. {_PROTOCOL}")
     if lacking := [method for method in ("embed", "score") if not callable(getattr(found, method, None))]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from time import monotonic
 from typing import Any
 
@@ -29,8 +30,8 @@ _WAITING_MOMENTS, _LONGEST_GAP_SECONDS, _QUIET_SECONDS, _RETRY_SECONDS = 4, 10, 
 @dataclass(frozen=True)
 class _Moment:
     steps: Steps
-    dropped: int
-    """How many before it."""
+    number: int
+    """Since the last break."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class _Feed:
         self._origin: float | None = None
         """When the first frame came."""
         self._start_seconds = self._last_frame = 0.0
-        self._pacer, self._dropped = Pacer(side, 1), 0
+        self._pacer, self._numbers = Pacer(side, 1), count()
 
     @property
     def _end_seconds(self) -> float:
@@ -113,22 +114,22 @@ class _Feed:
                 zero = None
             zero, self._origin = seconds if zero is None else zero, self._origin or self._last_frame
             for steps in self._pacer.push(frame, seconds - zero):
-                # What comes faster than it plays is a recording, and can wait.
+                # What comes faster than it plays is a recording, and can wait. Otherwise the oldest gives way.
                 if self._live and self.items.full() and self._end_seconds < self._last_frame - self._origin + 1:
-                    self._dropped += 1
-                else:
-                    self._put(_Moment(steps, self._dropped))
-                    self._dropped = 0
+                    with suppress(queue.Empty):
+                        self.items.get_nowait()
+                self._put(_Moment(steps, next(self._numbers)))
 
     def _flush(self) -> None:
         for steps in self._pacer.finish():
-            self._put(_Moment(steps, self._dropped))
-            self._dropped = 0
+            self._put(_Moment(steps, next(self._numbers)))
 
     def _restart(self, again_seconds: float) -> None:
         self._flush()
         self._put(_Break(self._end_seconds, again_seconds))
-        self._pacer, self._start_seconds, self._dropped = Pacer(self._side, 1), again_seconds, 0
+        self._pacer, self._start_seconds, self._numbers = Pacer(self._side, 1), again_seconds, count()
+        while not self.items.empty() and not self.stopping.wait(0.01):  # Only moments may be dropped.
+            pass
 
     def _put(self, item: _Moment | _Break) -> None:
         while not self.stopping.is_set():
@@ -165,7 +166,7 @@ def watch(
 
 
 def _told(feed: _Feed, stream: Stream, progress: bool) -> Iterator[Event]:
-    dropped, said_at, quiet = 0, -float("inf"), False
+    dropped, due, said_at, quiet = 0, 0, -float("inf"), False
     try:
         while True:
             try:
@@ -175,12 +176,14 @@ def _told(feed: _Feed, stream: Stream, progress: bool) -> Iterator[Event]:
                 quiet = True
                 continue
             if isinstance(item, _Moment):
-                dropped, quiet = dropped + item.dropped, False
-                if item.dropped and monotonic() - said_at > 10:
+                missed, due, quiet = item.number - due, item.number + 1, False
+                dropped += missed
+                if missed and monotonic() - said_at > 10:
                     note(f"Falling behind: dropped {dropped / MOMENTS_A_SECOND:g} s of frames so far.", show=progress)
                     said_at = monotonic()
-                yield from stream.take(item.steps, item.dropped)
+                yield from stream.take(item.steps, missed)
                 continue
+            due = 0
             yield from stream.interrupt(item.end_seconds, item.again_seconds)
             if item.error:
                 raise item.error

@@ -35,7 +35,7 @@ def read(path, windows=((None, None),)):
         frames = Frames(Batch([reply], torch.device("cpu")), 0)
         rgb = frames.converted(partial(exact_rgb, size=reply.takes[0].size)).numpy()
         for take, rows in zip(frames.takes, frames.rows, strict=True):
-            readings.append(SimpleNamespace(wanted=take.job, take=take, pixels=rgb[rows]))
+            readings.append(SimpleNamespace(job=take.job, take=take, pixels=rgb[rows]))
     return sorted(readings, key=lambda reading: reading.job.source.id)
 
 

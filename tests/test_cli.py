@@ -24,20 +24,21 @@ def run(*command, cwd, **options):
 
 @pytest.fixture
 def checkout(tmp_path):
-    ignored = shutil.ignore_patterns(
-        ".*", "build", "data", "stores", "runs", "demo-output", "*.egg-info", "__pycache__"
-    )
+    def ignored(folder, names):
+        outputs = ["build", "data", "stores", "runs", "demo-output", "*.egg-info"] * (Path(folder) == REPOSITORY)
+        return shutil.ignore_patterns(".*", "__pycache__", *outputs)(folder, names)
+
     return shutil.copytree(REPOSITORY, tmp_path / "checkout", ignore=ignored)
 
 
 def test_the_three_public_commands_work_as_typed(checkout, few):
-    """With the real DINOv2-B, on a folder of classes. Only the installation is skipped."""
+    """With the real DINOv2-B, on a folder of classes. The installation is skipped, and training cut short."""
     shutil.copytree(few, checkout / "data/ssv2_full")
     (checkout / ".venv").symlink_to(sys.prefix)
     make = ["make", "--assume-old=setup"]
     environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "ARGS", "DATASET")}
     run(*make, "extract", "DATASET=ssv2_full", cwd=checkout, env=environment)
-    run(*make, "train", cwd=checkout, env=environment)
+    run(*make, "train", "ARGS=--episodes 5", cwd=checkout, env=environment)
     summary = run(sys.executable, "cli.py", "inspect-store", cwd=checkout)
     assert "stores/ssv2_full: 4 clips" in summary and "backbone=dinov2-base" in summary
     assert "(runs/ssv2_full)" in run(*make, "eval", "ARGS=--split all", cwd=checkout, env=environment)

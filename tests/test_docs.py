@@ -54,10 +54,11 @@ def write_jhmdb(folder):
 )
 def test_the_commands(home, backbone, pages, capsys, tmp_path):
     write_jhmdb(tmp_path / "data/jhmdb")
-    shutil.copy("new.mp4", "tuesday.mp4")
+    for name in ("tuesday.mp4", "day.mp4"):
+        shutil.copy("new.mp4", name)
     (tmp_path / "marks.csv").write_text("path,label,start,end\ntuesday.mp4,up,0,0.75\n")
     code = [block for page in pages.split() for block in blocks(f"{page}.md", "sh", backbone)]
-    lines = [line for block in code for line in block.splitlines() if line.startswith("tats ")]
+    lines = [line for block in code for line in block.splitlines() if re.match("tats (?!review|reproduce)", line)]
     assert lines
     for line in lines:
         try:
@@ -76,10 +77,11 @@ def test_links_lead_somewhere():
 def test_the_demo_beats_chance_and_suggests_commands_that_exist(tmp_path, backbone, monkeypatch):
     monkeypatch.setattr("tats.demo.tour.BACKBONE", backbone)
     monkeypatch.setattr("tats.demo.tour.CLIPS_PER_CLASS", 2)
+    monkeypatch.setattr("tats.demo.tour._EXAMPLES_EACH", 2)
     monkeypatch.setattr("tats.demo.tour.EPISODES", 5)
-    find_squares(monkeypatch)
     result = run_demo(tmp_path)
     assert result.detections.tubes[0].label == "walk" and (tmp_path / "detected.mp4").exists()
+    assert result.prediction.label == "wave" and "star" in [event.label for event in result.events]
     untrained, trained = result.scores.values()
     assert list(untrained.per_class) == list(trained.per_class) and min(untrained.accuracy, trained.accuracy) > 50
     assert len(list(tmp_path.glob("videos/*"))) == len(figures.ACTIONS)

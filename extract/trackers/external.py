@@ -10,6 +10,7 @@ from typing import cast
 
 import numpy as np
 
+from tats.runtime.users_code import named_object
 from tats.errors import TatsError, VideoError, require_choice
 from tats.extract.engine.child import Handler
 from tats.extract.engine.watchdog import Watchdog
@@ -36,14 +37,7 @@ def describe_external(name: str, folder: str | None, others: Sequence[str]) -> t
 
 
 def _users_function(name: str) -> TrackFunction:
-    module, _, attribute = name.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        function = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise TatsError(f"Cannot load --tracker {name}: {error}. Its module must be importable from here.") from error
-    if not callable(function):
+    if not callable(function := named_object("--tracker", name)):
         raise TatsError(f"--tracker {name} is not callable. Name a function of (frames, queries).")
     return cast(TrackFunction, function)
 

@@ -78,7 +78,6 @@ class Stream:
         self._measure = Measurer(describing.encoders, pick_device(describing.device))
         self._describe, self._pacer = moment_describer(), Pacer(describing.side, moments=1)
         self._decoder, self._finished = LiveDecoder(scorer, video), False
-        self._last: Moments | None = None
 
     @property
     def label(self) -> str | None:
@@ -102,13 +101,11 @@ class Stream:
         return told + self.interrupt(self._frames / self._fps)
 
     def take(self, steps: Steps, dropped: int = 0) -> list[Event]:
-        """A moment's frames. Those `dropped` before it are taken to be like the one before them."""
-        held = [self._last] * dropped if self._last else []
-        self._last = self._describe(self._measure(steps))
-        return self._decoder.push(joined([*held, self._last]))
+        """A moment's frames. Those `dropped` before it are taken to be like it."""
+        return self._decoder.push(joined([self._describe(self._measure(steps))] * (dropped + 1)))
 
     def interrupt(self, end_seconds: float, again_seconds: float = 0) -> list[Event]:
         """Ends what is going on. The next moment is at `again_seconds`."""
-        told, self._last = self._decoder.finish(end_seconds), None
+        told = self._decoder.finish(end_seconds)
         self._decoder = LiveDecoder(self._scorer, self._video, again_seconds)
         return told

@@ -21,7 +21,7 @@ def _read(file: Path, locate: Locate) -> Iterator[Event]:
         cues = webvtt.from_string(text, format=file.suffix.lower()[1:]).captions
     except webvtt.WebVTTError as error:
         raise TatsError(f"{file} cannot be read as subtitles ({error}). Save it again.") from error
-    if sum(1 + cue.raw_text.count("-->") for cue in cues) < text.count("-->"):
+    if sum(1 + cue.text.count("-->") for cue in cues) < text.count("-->"):
         raise TatsError(f"{file} has a cue whose times cannot be read. Check each line with -->.")
     video = _video(file, locate)
     for cue in (cue for cue in cues if cue.text.strip()):

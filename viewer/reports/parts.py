@@ -81,7 +81,7 @@ class Report:
 
 def report_file(file: Location | None, overwrite: bool) -> Output:
     if file is None:
-        raise TatsError("--baseline and --root are for a report. Add --report FILE.html.")
+        raise TatsError("--root, and a detector's --baseline, are for a report. Add --report FILE.html.")
     return claim_output("--report", file, (".html",), overwrite=overwrite)
 
 
