@@ -11,9 +11,9 @@ from tats.errors import TatsError, VideoError
 from tats.extract import extract
 from tats.extract.video.opening import open_video
 from tats.pictures.files import add_video
+from tats.predict import Event, Prediction, Recognizer
 from tats.runtime.durable import Location, write_durably
 from tats.runtime.progress import note
-from tats.predict import Event, Prediction, Recognizer
 from tats.stad.answers import Detections
 from tats.stad.detection import detect
 from tats.train import Evaluation, evaluate, train

@@ -4,10 +4,7 @@ Shapes: B clips, E episodes, Q queries, W classes, K shots.
 """
 
 import hashlib
-import importlib
 import inspect
-import os
-import sys
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
@@ -18,12 +15,12 @@ import torch
 from torch import nn
 
 from tats.errors import TatsError
-from tats.runtime.users_code import named_object
 from tats.models.model import FewShotModel, TokenShape
 from tats.models.paper import paper_rate_factor
 from tats.models.points.placed import PlacedTats, blank_placed, placed_tats
 from tats.models.points.playing import AS_FILMED, Playing
 from tats.models.points.selection import PointSettings
+from tats.runtime.users_code import named_object
 from tats.store import Clip
 
 _PROTOCOL = "docs/own-model.md shows what it needs."

@@ -1,22 +1,19 @@
 """Trackers that are other people's code: CoTracker, TAPIR, or the user's function. They take one whole clip."""
 
-import importlib
 import inspect
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import cast
 
 import numpy as np
 
-from tats.runtime.users_code import named_object
 from tats.errors import TatsError, VideoError, require_choice
 from tats.extract.engine.child import Handler
 from tats.extract.engine.watchdog import Watchdog
 from tats.extract.trackers.code_identity import code_sha256
 from tats.extract.trackers.upstream import UPSTREAM, TrackFunction, find_weights, import_upstream, load_upstream
 from tats.extract.video.planes import Size
+from tats.runtime.users_code import named_object
 from tats.sources.fingerprint import content_sha256
 
 USERS_CANVAS = (512, 384)
