@@ -1,6 +1,7 @@
 """SRT and WebVTT. Each cue's text is a label, and the recording is the video that has the file's name."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from tats.sources.formats import VIDEO_EXTENSIONS
 from tats.sources.records import read_text
 
 _SUGGESTED = " (suggested)"
+_JOINER = "\u2060"
+"""SRT has no escapes. This unseen letter keeps a label from being taken for styling or for a cue's times."""
+_MARKUP = re.compile(r"&lt;|\{|--(?=&gt;|>)")
 
 
 def _read(file: Path, locate: Locate) -> Iterator[Event]:
@@ -21,12 +25,12 @@ def _read(file: Path, locate: Locate) -> Iterator[Event]:
         cues = webvtt.from_string(text, format=file.suffix.lower()[1:]).captions
     except webvtt.WebVTTError as error:
         raise TatsError(f"{file} cannot be read as subtitles ({error}). Save it again.") from error
-    if sum(1 + cue.text.count("-->") for cue in cues) < text.count("-->"):
+    if len(cues) < text.count("-->"):
         raise TatsError(f"{file} has a cue whose times cannot be read. Check each line with -->.")
     video = _video(file, locate)
     for cue in (cue for cue in cues if cue.text.strip()):
         seconds = interval(cue.start_in_milliseconds / 1e3, cue.end_in_milliseconds / 1e3)
-        yield Event(video, tidied(cue.text).removesuffix(_SUGGESTED), *seconds)
+        yield Event(video, tidied(cue.text.replace(_JOINER, "")).removesuffix(_SUGGESTED), *seconds)
 
 
 def _video(file: Path, locate: Locate) -> str:
@@ -43,6 +47,8 @@ def _write(file: Path, events: Sequence[Event], target: Target) -> None:
     import webvtt
 
     texts = (webvtt.escape(tidied(event.label) + _SUGGESTED * (event.checked is False)) for event in events)
+    if target.suffix == ".srt":
+        texts = (_MARKUP.sub(rf"\g<0>{_JOINER}", text) for text in list(texts))
     cues = [webvtt.Caption(event.start, event.end, text) for event, text in zip(events, texts, strict=True)]
     with file.open("w", encoding="utf-8") as text:
         webvtt.WebVTT(captions=cues).write(text, target.suffix[1:])
