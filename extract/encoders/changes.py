@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
+from torch.nn import functional
 
 from tats.extract.filters import resample
 from tats.runtime.attention import attend
 
-_CACHED_TOKENS = 512
+_CACHED_TOKENS, _MULTIPLE_TOKENS = 512, 16
 _CELLS = 4
 """Along a patch's side. Averaging over a cell takes out most of a sensor's noise."""
 LEAST_CHANGE = 0.1
@@ -48,6 +49,11 @@ def frame_groups(counts: Sequence[int]) -> Iterator[tuple[slice, list[int]]]:
             start, sizes = start + sum(sizes), []
 
 
+def padded(tokens: torch.Tensor) -> torch.Tensor:
+    """oneDNN keeps a kernel for every number of rows that it has met, which over a recording takes half a gigabyte."""
+    return functional.pad(tokens, (0, 0, 0, -len(tokens) % _MULTIPLE_TOKENS))
+
+
 class RememberedKeys:
     """One block's keys and values for every place in the frame, each as it last was."""
 
@@ -55,10 +61,10 @@ class RememberedKeys:
         self._known: torch.Tensor | None = None
 
     def attend(self, qkv: torch.Tensor, places: torch.Tensor, sizes: list[int]) -> torch.Tensor:
-        """[tokens, D] from [tokens, 3, heads, width], frame after frame. The first ever must fill every place."""
+        """[tokens, D] from [tokens, 3, heads, width], both padded. The first frame ever must fill every place."""
         mixed = []
-        for own, where in zip(qkv.split(sizes), places.split(sizes), strict=True):
+        for own, where in zip(qkv[: len(places)].split(sizes), places.split(sizes), strict=True):
             self._known = own[:, 1:].clone() if self._known is None else self._known.index_copy_(0, where, own[:, 1:])
             keys, values = self._known[None].permute(2, 0, 3, 1, 4)
             mixed.append(attend(own[None, :, 0].transpose(1, 2), keys, values)[0].transpose(0, 1))
-        return torch.cat(mixed).flatten(1)
+        return padded(torch.cat(mixed).flatten(1))

@@ -15,7 +15,7 @@ from torch.nn import functional
 from tats.checkpoints.folder import ModelFolder, Weights, below
 from tats.errors import TatsError
 from tats.extract.device import upload
-from tats.extract.encoders.changes import Remembered, frame_groups
+from tats.extract.encoders.changes import Remembered, frame_groups, padded
 from tats.extract.encoders.products import Linear, linear_layer, product_dtype
 from tats.extract.pixels import normalised
 from tats.runtime.attention import attend
@@ -137,8 +137,10 @@ class Dinov2:
         tokens = torch.cat([self._leading, self._places(side)])[places]
         tokens[places >= leading] += self._embedded(patches[changed])
         for rows, sizes in frame_groups(fresh.sum(dim=1).tolist()):
+            group = padded(tokens[rows])
             for number, block in enumerate(self._blocks):
-                block.update(tokens[rows], partial(past.keys[number].attend, places=places[rows], sizes=sizes))
+                block.update(group, partial(past.keys[number].attend, places=places[rows], sizes=sizes))
+            tokens[rows] = group[: sum(sizes)]
         latest = (fresh.flatten().cumsum(0).view_as(fresh) * fresh).cummax(dim=0).values - 1
         tokens = self._normed(tokens)
         if past.tokens is not None:

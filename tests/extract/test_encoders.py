@@ -71,6 +71,17 @@ def test_only_changed_patches_are_encoded_again(backbone):
     torch.testing.assert_close(patches[2, 2, 5], exact[2, 2, 5], atol=0.01, rtol=0)
 
 
+def test_a_recording_needs_few_kernels_however_its_changes_vary(backbone, monkeypatch):
+    network, rows = load_network(find_encoder(backbone), CPU, "float32"), set()
+    update = network._blocks[0].update
+    monkeypatch.setattr(network._blocks[0], "update", lambda tokens, mix: (rows.add(len(tokens)), update(tokens, mix)))
+    frames = torch.tensor(np.repeat(1 + texture(0, 224, 224, blur=6)[None] // 2, 2, axis=0))
+    for patches in range(1, 17):
+        frames[1, :14, : 14 * patches] = 255
+        network.changes_only(frames)
+    assert 1 <= len(rows) <= 3
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
