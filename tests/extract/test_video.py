@@ -3,6 +3,7 @@
 import os
 import platform
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import numpy as np
@@ -213,7 +214,8 @@ def test_decord_gives_the_same_frames_or_a_clear_error(tmp_path, backbone):
     write(tmp_path / "v" / "plain.mp4", numbered(40))
     write(tmp_path / "v" / "edited.mp4", numbered(90), fps=30, stamps=range(-20, 70))
     write(tmp_path / "v" / "offset.ts", numbered(90), fps=30, options={"g": "12"})
-    write(tmp_path / "v" / "av1.mkv", numbered(10), codec="libsvtav1")
+    with ThreadPoolExecutor() as apart:  # As root, this encoder gives its thread real-time priority for good.
+        apart.submit(write, tmp_path / "v" / "av1.mkv", numbered(10), codec="libsvtav1").result()
     default, other = (
         extract(tmp_path / "v", tmp_path / "s", backbone=backbone, decoder=decoder, grid=4)
         for decoder in ("pyav", "decord")
