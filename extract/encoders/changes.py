@@ -50,8 +50,8 @@ def frame_groups(counts: Sequence[int]) -> Iterator[tuple[slice, list[int]]]:
 
 
 def padded(tokens: torch.Tensor) -> torch.Tensor:
-    """oneDNN keeps a kernel for every number of rows that it has met, which over a recording takes half a gigabyte."""
-    return functional.pad(tokens, (0, 0, 0, -len(tokens) % _MULTIPLE_TOKENS))
+    """oneDNN keeps a kernel for every number of rows that it has met, which over a recording nears a gigabyte."""
+    return functional.pad(tokens, (0,) * (2 * tokens.ndim - 1) + (-len(tokens) % _MULTIPLE_TOKENS,))
 
 
 class RememberedKeys:
@@ -66,5 +66,6 @@ class RememberedKeys:
         for own, where in zip(qkv[: len(places)].split(sizes), places.split(sizes), strict=True):
             self._known = own[:, 1:].clone() if self._known is None else self._known.index_copy_(0, where, own[:, 1:])
             keys, values = self._known[None].permute(2, 0, 3, 1, 4)
-            mixed.append(attend(own[None, :, 0].transpose(1, 2), keys, values)[0].transpose(0, 1))
+            queries = padded(own[:, 0])[None].transpose(1, 2)
+            mixed.append(attend(queries, keys, values)[0].transpose(0, 1)[: len(own)])
         return padded(torch.cat(mixed).flatten(1))
