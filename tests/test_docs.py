@@ -74,6 +74,7 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+@pytest.mark.slow
 def test_the_demo_beats_chance_and_suggests_commands_that_exist(tmp_path, backbone, monkeypatch):
     monkeypatch.setattr("tats.demo.tour.BACKBONE", backbone)
     monkeypatch.setattr("tats.demo.tour.CLIPS_PER_CLASS", 2)

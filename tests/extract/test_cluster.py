@@ -18,6 +18,7 @@ from tats.store import open_store, verify_store
 from tats.train import evaluate, train
 
 
+@pytest.mark.slow
 def test_a_cluster_stays_on_loopback_and_survives_a_killed_worker(videos, store, tmp_path, backbone):
     with local_cluster(Execution(workers=2, device="cpu")) as cluster, Client(cluster) as client:
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -44,6 +45,7 @@ def test_workers_and_a_scheduler_together_are_refused():
         Execution(workers=2, scheduler="tcp://127.0.0.1:1")
 
 
+@pytest.mark.slow
 def test_a_store_works_on_s3(few, tmp_path, backbone, monkeypatch):
     import fsspec
     from moto.server import ThreadedMotoServer
@@ -70,6 +72,7 @@ def test_a_store_works_on_s3(few, tmp_path, backbone, monkeypatch):
         server.stop()
 
 
+@pytest.mark.slow
 def test_torchrun_gives_each_rank_its_own_episodes(store, tmp_path, monkeypatch):
     script = tmp_path / "spy.py"
     script.write_text(

@@ -52,6 +52,7 @@ def forks():
     return context
 
 
+@pytest.mark.slow
 def test_kills_at_twenty_random_moments_lose_and_repeat_nothing(forks, videos, store, tmp_path, backbone):
     rng = np.random.default_rng(0)
     for kill in range(20):
@@ -121,6 +122,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_only_its_video(few, tmp_path, bac
     ]
 
 
+@pytest.mark.slow
 def test_a_video_that_kills_its_dask_worker_is_isolated(trap, few, backbone):
     trap("2killer.mp4", 3)
     (few / "right/1.mp4").unlink()

@@ -37,6 +37,7 @@ class Operations(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
+@pytest.mark.slow
 def test_no_stage_waits_for_the_device_or_launches_more_for_more_clips(tmp_path, backbone, encoders, detr, monkeypatch):
     """The meta device holds no values, so anything that would ask a GPU for one raises there."""
     meta = torch.device("meta")

@@ -13,7 +13,9 @@ from tats.train.run import untrained_model
 
 
 @needs_shared
-@pytest.mark.parametrize(("folder", "floor"), [("weizmann", 86.5), ("jhmdb/sample", 67.5)])
+@pytest.mark.parametrize(
+    ("folder", "floor"), [("weizmann", 86.5), pytest.param("jhmdb/sample", 67.5, marks=pytest.mark.slow)]
+)
 def test_one_shot_accuracy_on_real_video(tmp_path, folder, floor):
     extract(SHARED / folder, tmp_path / "s", backbone="dinov2-small")
     clips = ClipSet.whole(open_store(tmp_path / "s"))
