@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tats.errors import TatsError, require_choice, require_range
+from tats.runtime.durable import listed
 from tats.store.layout import FeatureSet
 
 
@@ -46,8 +47,7 @@ class Settings:
 
     @property
     def backbones(self) -> list[str]:
-        names = [self.backbone] if isinstance(self.backbone, str | os.PathLike) else self.backbone
-        return [os.fspath(name) for name in names]
+        return [os.fspath(name) for name in listed(self.backbone)]
 
     @property
     def frame_choice(self) -> dict[str, Any]:

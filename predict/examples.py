@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from tats.errors import TatsError, some
 from tats.extract import Report
-from tats.runtime.durable import Location
+from tats.runtime.durable import Location, listed
 from tats.runtime.names import name_key
 from tats.runtime.progress import note
 from tats.runtime.user_cache import EXAMPLES, cache_folder
@@ -52,10 +52,6 @@ def is_store(examples: Examples) -> bool:
     if not isinstance(examples, str | os.PathLike):
         return len(examples) == 1 and is_store(examples[0])
     return "://" in str(examples) or Path(examples, layout.MARKER).is_file()
-
-
-def listed(locations: Examples) -> Sequence[Location]:
-    return [locations] if isinstance(locations, str | os.PathLike) else locations
 
 
 def read_examples(examples: Examples, root: Location | None = None, *, progress: bool = False) -> Source:

@@ -18,7 +18,6 @@ from tats.predict.examples import (
     Examples,
     cached_examples,
     is_store,
-    listed,
     read_examples,
     refuse_two_labels,
     short_name,
@@ -28,7 +27,7 @@ from tats.predict.setup import Setup
 from tats.predict.timeline.describing import NEEDS_PICTURES, Describing
 from tats.predict.timeline.marks import marked_excerpts
 from tats.predict.timeline.scoring import MomentScorer
-from tats.runtime.durable import Location
+from tats.runtime.durable import Location, listed
 from tats.runtime.names import name_key
 from tats.sources import Source
 from tats.store import Store, open_store

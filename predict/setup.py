@@ -18,6 +18,7 @@ from tats.extract.settings import Execution, Settings, settings_of
 from tats.extract.stage import Stage, feature_sets_of
 from tats.runtime.durable import Location
 from tats.store import FeatureSet, Store
+from tats.store.layout import first_lacking
 
 if TYPE_CHECKING:
     from tats.models.encoders import PooledEncoder
@@ -109,13 +110,12 @@ class Setup:
 
     @staticmethod
     def _require(made: Sequence[FeatureSet], expected: Sequence[FeatureSet]) -> None:
-        for needed in expected:
-            if not any(one.stands_in_for(needed) for one in made):
-                others = "; ".join(one.describe() for one in made if one.kind == needed.kind) or "none"
-                raise TatsError(
-                    f"It was made with {needed.describe()}, and these options give other {needed.kind}: {others}. "
-                    "Name the same --backbone and --tracker, or make it again."
-                )
+        if lacking := first_lacking(expected, made):
+            needed, others = lacking
+            raise TatsError(
+                f"It was made with {needed.describe()}, and these options give other {needed.kind}: {others}. "
+                "Name the same --backbone and --tracker, or make it again."
+            )
 
     @property
     def pooled_encoders(self) -> list[PooledEncoder]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tats.errors import TatsError, require_range
 from tats.extract.windows import frame_seconds
-from tats.runtime.durable import Location
+from tats.runtime.durable import Location, listed
 from tats.runtime.progress import note
 from tats.sources import ClipSource, read_source
 from tats.sources.clips import printable, window_id
@@ -25,7 +25,7 @@ def named_clips(
 ) -> list[tuple[str, ClipSource]]:
     """(the video as the user named it, a clip) for each window of each video, or of each video in a folder."""
     _check_windows(window_seconds, stride_seconds)
-    named = [videos] if isinstance(videos, str | os.PathLike) else videos
+    named = listed(videos)
     if not (clips := [one for video in named for one in _clips_of(video, window_seconds, stride_seconds, progress)]):
         raise TatsError("There are no videos. Name at least one.")
     return clips

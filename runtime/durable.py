@@ -2,12 +2,17 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 Location = str | os.PathLike[str]
+
+
+def listed(locations: Location | Sequence[Location]) -> Sequence[Location]:
+    """For an argument that takes one or several."""
+    return [locations] if isinstance(locations, str | os.PathLike) else locations
 
 
 @contextmanager

@@ -67,6 +67,14 @@ class FeatureSet:
         return f"{self.name} ({', '.join(shown)})"
 
 
+def first_lacking(wanted: Sequence[FeatureSet], held: Sequence[FeatureSet]) -> tuple[FeatureSet, str] | None:
+    """A wanted set that none of those held stands in for, and in words the held ones of its kind."""
+    for needed in wanted:
+        if not any(one.stands_in_for(needed) for one in held):
+            return needed, "; ".join(one.describe() for one in held if one.kind == needed.kind) or "none"
+    return None
+
+
 def locate(location: Location | None) -> Files:
     """The named store, or else the only one under stores/."""
     if location is None:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tats.errors import TatsError
-from tats.runtime.durable import Location
+from tats.runtime.durable import Location, listed
 from tats.store import FeatureSet, layout, open_store
 
 
 def backbones_of(backbone: str | Sequence[str]) -> list[str]:
     """A+B is the tokens of A with the pooled vectors of B."""
-    names = map(os.fspath, [backbone] if isinstance(backbone, str | os.PathLike) else backbone)
+    names = [os.fspath(name) for name in listed(backbone)]
     return [part for name in names for part in ([name] if os.path.exists(name) else name.split("+"))]
 
 

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any
 
-from tats.runtime.durable import Location
+from tats.runtime.durable import Location, listed
 from tats.runtime.outputs import Output, claim_output
 from tats.runtime.progress import plain
 from tats.sources.table import as_text
@@ -104,8 +103,9 @@ _FORMATS = {".csv": _csv, ".md": _markdown, ".tex": _latex}
 def claim_tables(
     files: Location | Sequence[Location], overwrite: bool, inputs: Sequence[Location] = ()
 ) -> list[Output]:
-    named = [files] if isinstance(files, str | os.PathLike) else files
-    return [claim_output("--output", file, list(_FORMATS), overwrite=overwrite, inputs=inputs) for file in named]
+    return [
+        claim_output("--output", file, list(_FORMATS), overwrite=overwrite, inputs=inputs) for file in listed(files)
+    ]
 
 
 def write_tables(outputs: Sequence[Output], table: Table) -> None:

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tats.runtime.progress import plain
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_LISTED = 30
 

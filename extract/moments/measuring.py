@@ -41,10 +41,10 @@ class Measured:
 class Measurer:
     """Takes a recording's steps in order: a stretch at once, or a live moment at a time."""
 
-    def __init__(self, encoders: Sequence[Encoder], device: torch.device, precision: str = "auto") -> None:
+    def __init__(self, encoders: Sequence[Encoder], device: torch.device) -> None:
         """The first encoder gives the tokens, and the others pooled vectors."""
         self._readers, self._device = encoders[1:], device
-        self._network, *self._networks = (load_network(encoder, device, precision) for encoder in encoders)
+        self._network, *self._networks = (load_network(encoder, device, "auto") for encoder in encoders)
         self._moments, self._past = 0, Remembered()
         self._canvases = torch.empty(0, 3, SIDE, SIDE, device=device)
         self._second: deque[torch.Tensor] = deque(maxlen=MOMENTS_A_SECOND * STEPS_A_MOMENT)

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from tats.errors import TatsError, some
 from tats.runtime.durable import write_durably
-from tats.store import FeatureSet
+from tats.store.layout import FeatureSet, first_lacking
 from tats.train.runs.checkpoints import MODEL, STATE
 
 SETTINGS = "settings.json"
@@ -102,10 +102,9 @@ class RunRecord(ABC):
 
 
 def require_held(wanted: Sequence[FeatureSet], held: Sequence[FeatureSet], holder: str, run: Path) -> None:
-    for needed in wanted:
-        if not any(other.stands_in_for(needed) for other in held):
-            others = "; ".join(other.describe() for other in held if other.kind == needed.kind) or "none"
-            raise TatsError(
-                f"The run in {run} was trained on {needed.describe()}, and {holder} other {needed.kind}: "
-                f"{others}. Use the run's settings, or train again."
-            )
+    if lacking := first_lacking(wanted, held):
+        needed, others = lacking
+        raise TatsError(
+            f"The run in {run} was trained on {needed.describe()}, and {holder} other {needed.kind}: "
+            f"{others}. Use the run's settings, or train again."
+        )

@@ -12,12 +12,12 @@ from tats.checkpoints.text import READ_TEXT
 from tats.errors import TatsError
 from tats.extract.choice import distinct_encoders
 from tats.predict.by_name import listed_classes, require_words
-from tats.predict.examples import Examples, listed, read_examples
+from tats.predict.examples import Examples, read_examples
 from tats.predict.knowledge import Knowledge
 from tats.predict.setup import Setup
 from tats.predict.timeline.marks import NONE, means_none
 from tats.predict.videos import recording_paths
-from tats.runtime.durable import Location, replacing
+from tats.runtime.durable import Location, listed, replacing
 from tats.runtime.names import Names, tidied
 from tats.runtime.progress import note
 from tats.sources import ClipSource
