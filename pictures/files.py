@@ -40,7 +40,10 @@ def add_video(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
 
 def encode_picture(kind: str, frames: Sequence[np.ndarray], fps: float = 1) -> bytes:
     """A png of one frame, or a looping gif of several."""
-    first, *rest = (Image.fromarray(rgb) for rgb in frames)
+    pictures = [Image.fromarray(rgb) for rgb in frames]
+    if len(pictures) > 1:  # Pillow's own choice of a gif's colours takes seconds for a grainy frame.
+        pictures = [picture.quantize(method=Image.Quantize.FASTOCTREE) for picture in pictures]
+    first, *rest = pictures
     data = io.BytesIO()
     moving = {"append_images": rest, "save_all": True, "duration": 1000 / fps, "loop": 0} if rest else {}
     first.save(data, kind, **moving)

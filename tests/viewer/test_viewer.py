@@ -209,6 +209,8 @@ def test_a_damaged_clip_costs_only_itself(page, shown, tmp_path, capsys):
 
 def test_keys_belong_to_the_focused_control(page, server):
     page.goto(server.url("left/0.mp4"))
+    expect(page.locator("#name")).to_have_text("left/0.mp4")
+    expect(page.locator("#trails")).to_be_visible()
     page.locator("#trails").press(" ")
     assert not page.is_checked("#trails") and page.inner_text("#play") == "Play"
     page.locator("#next-clip").press(" ")
