@@ -8,19 +8,18 @@ import pytest
 
 from pages import serving, text_problems
 from tats.errors import TatsError
-from tats.viewer.web.server import Content, Server
+from tats.viewer.web.server import Server
 
 JSON = {"Content-Type": "application/json"}
 
 
 @pytest.fixture
-def site(tmp_path):
+def site():
     def refuse(_):
         raise TatsError("No such class.")
 
-    (tmp_path / "film").write_bytes(b"0123456789")
     written = []
-    get = {"film": lambda _: Content(tmp_path / "film", "video/mp4", "é.mp4"), "bad": refuse}
+    get = {"film": lambda _: [1], "bad": refuse}
     post = {r"marks/(\d)": lambda request: written.append((request.groups, request.query, request.body))}
     with serving(Server(b"page", get, post)) as server:
 
@@ -53,13 +52,6 @@ def test_only_the_page_itself_can_write(site):
     assert not written
     assert fetch("marks/1?a=b", json.dumps([2]), **JSON, Host="localhost:9", Origin="http://localhost:9")[0] == 200
     assert written == [(("1",), {"a": "b"}, [2])]
-
-
-def test_a_file_is_sent_in_ranges(site):
-    fetch, _ = site
-    assert fetch("film") == fetch("film", Range="bytes=20-") == (200, b"0123456789")
-    assert fetch("film", Range="bytes=2-4") == (206, b"234")
-    assert fetch("film", Range="bytes=7-") == fetch("film", Range="bytes=7-99") == (206, b"789")
 
 
 def test_the_layout_check_finds_each_kind_of_problem(page):

@@ -12,7 +12,7 @@ from typing import Any
 
 _NO_NETWORK = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'"
 _OWN_SERVER = "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'unsafe-inline'; " + (
-    "img-src 'self' data: blob:; media-src 'self' blob:; connect-src 'self'"
+    "img-src 'self' data: blob:; connect-src 'self'"
 )
 _IMPORT = re.compile(r'(?<=from ")\.{1,2}/[\w./-]+\.js(?=";)')
 

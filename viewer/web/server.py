@@ -5,7 +5,6 @@ name of theirs at it, so the Host header must be loopback's own. Only the page i
 which no form can send.
 """
 
-import io
 import json
 import re
 import secrets
@@ -14,19 +13,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import parse_qsl, quote, urlencode
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from tats.errors import TatsError, require_range
 
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 """Any port: an SSH tunnel's near end may have another."""
-_RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
-_MOST_POSTED_BYTES, _CHUNK_BYTES = 2**22, 2**18
-_TEXT = "text/plain; charset=utf-8"
+_MOST_POSTED_BYTES = 2**22
 _HEADERS = {
-    "Accept-Ranges": "bytes",
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -44,22 +39,12 @@ class Request:
     """The JSON of a POST."""
 
 
-@dataclass(frozen=True)
-class Content:
-    """An answer that is not JSON. A browser may ask for a range of it, as a video element does."""
-
-    source: bytes | Path
-    media_type: str
-    save_as: str | None = None
-    """Makes it a download."""
-
-
 class NotFound(Exception):
     """Raised by a route."""
 
 
 Routes = Mapping[str, Callable[[Request], Any]]
-"""From a pattern for the whole path after the secret. A route returns Content or data for JSON; the message of a
+"""From a pattern for the whole path after the secret. A route returns data for JSON; the message of a
 TatsError is sent as text."""
 
 
@@ -76,7 +61,7 @@ class Server(ThreadingHTTPServer):
             raise TatsError(
                 f"Cannot listen on port {port}: {error.strerror}. Choose another --port, or none."
             ) from error
-        self.get: Routes = {"": lambda _: Content(page, "text/html; charset=utf-8"), **get}
+        self.get: Routes = {"": lambda _: page, **get}
         self.post, self.secret = post or {}, secrets.token_hex(12)
 
     def url(self, clip_id: str | None = None) -> str:
@@ -132,33 +117,20 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception:  # With no answer, the page would say that the server has stopped.
             self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "tats failed to answer. Its terminal has the details.")
             raise
-        if not isinstance(answer, Content):
-            answer = Content(json.dumps(answer).encode(), "application/json")
-        self._send(HTTPStatus.OK, answer)
+        if isinstance(answer, bytes):
+            return self._send(HTTPStatus.OK, answer, "text/html; charset=utf-8")
+        self._send(HTTPStatus.OK, json.dumps(answer).encode(), "application/json")
 
     def _refuse(self, status: HTTPStatus, reason: str) -> None:
-        self._send(status, Content(reason.encode(errors="replace"), _TEXT))
+        self._send(status, reason.encode(errors="replace"), "text/plain; charset=utf-8")
 
-    def _send(self, status: HTTPStatus, content: Content) -> None:
-        source, headers = content.source, _HEADERS | {"Content-Type": content.media_type}
-        if content.save_as:
-            headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(content.save_as, safe='')}"
-        opened: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
-        with opened, suppress(ConnectionError):  # The user has moved on.
-            size = opened.seek(0, io.SEEK_END)
-            start, end = 0, size
-            if status == HTTPStatus.OK and (asked := _RANGE.fullmatch(self.headers.get("Range", ""))):
-                first, last = int(asked[1]), min(int(asked[2] or size), size - 1)
-                if first <= last:  # Otherwise all of it is sent, as HTTP allows.
-                    status, start, end = HTTPStatus.PARTIAL_CONTENT, first, last + 1
-                    headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+    def _send(self, status: HTTPStatus, body: bytes, media_type: str) -> None:
+        with suppress(ConnectionError):  # The user has moved on.
             self.send_response(status)
-            for name, value in (headers | {"Content-Length": str(end - start)}).items():
+            for name, value in (_HEADERS | {"Content-Type": media_type, "Content-Length": str(len(body))}).items():
                 self.send_header(name, value)
             self.end_headers()
-            opened.seek(start)
-            for place in range(start, end, _CHUNK_BYTES):
-                self.wfile.write(opened.read(min(_CHUNK_BYTES, end - place)))
+            self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
         pass
