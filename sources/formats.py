@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import av
 
 ASSUMED_FPS = 25
+MAX_SECONDS = 6 * 3600
 _VIDEO_EXTENSIONS = """
     264 265 3g2 3gp 3gpp asf av1 avc avi dav divx dv f4v flv gif h264 h265 hevc ivf m1v m2t m2ts m2v m4v mj2 mjpeg mjpg
     mkv mod mov mp4 mpe mpeg mpg mts mxf nut obu ogv qt rm rmvb tod ts vob webm wmv y4m

@@ -11,9 +11,9 @@ from PIL import Image
 from tats.errors import VideoError
 from tats.extract.video.damage import Damage
 from tats.extract.video.planes import Layout, Size
+from tats.sources.formats import MAX_SECONDS
 
 MAX_SIDE_PIXELS = 8192
-MAX_SECONDS = 6 * 3600
 
 
 class Frame(Protocol):

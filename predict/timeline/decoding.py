@@ -74,8 +74,7 @@ class Grammar:
         return path
 
 
-def runs(path: np.ndarray) -> list[tuple[int, int, int]]:
+def runs(labels: np.ndarray) -> list[tuple[int, int, int]]:
     """(first, stop, class) of each stretch of one class."""
-    labels = path // PHASES
-    bounds = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(path)]
+    bounds = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]
     return [(first, stop, int(labels[first])) for first, stop in pairwise(bounds)]

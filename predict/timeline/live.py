@@ -50,7 +50,7 @@ class LiveDecoder:
         trust = 1 - _LATEST_DOUBT * bool(lag) * (1 - np.arange(len(scores))[::-1] / self._scorer.ahead).clip(0)
         path = self._scorer.grammar.best_path(scores.states * trust[:, None, None], self._start)
         offset = self._seen - len(scores)
-        for first, stop, label in runs(path):
+        for first, stop, label in runs(path // PHASES):
             self.label = classes[label] if label < len(classes) else None
             if stop <= len(path) - lag:
                 start, end = (self._start_seconds + at / MOMENTS_A_SECOND for at in (self._since, offset + stop))

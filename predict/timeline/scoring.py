@@ -132,6 +132,6 @@ class MomentScorer:
             self.event(
                 video, label, scores[first:stop], first / MOMENTS_A_SECOND, min(stop / MOMENTS_A_SECOND, seconds)
             )
-            for first, stop, label in runs(self.grammar.best_path(scores.states))
+            for first, stop, label in runs(self.grammar.best_path(scores.states) // PHASES)
             if label < len(self.classes) and first / MOMENTS_A_SECOND < seconds
         ]

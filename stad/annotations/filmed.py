@@ -9,6 +9,7 @@ import numpy as np
 from tats.errors import TatsError, VideoError
 from tats.runtime.names import Names
 from tats.sources import read_source
+from tats.sources.formats import MAX_SECONDS
 from tats.stad.tubes.tube import Filmed, video_name
 from tats.store import QueryStore
 
@@ -58,4 +59,4 @@ def any_film(name: str) -> Filmed:
     return Filmed(name, (10_000, 10_000), _WHOLE_SECONDS)
 
 
-_WHOLE_SECONDS = np.arange(6 * 3600.0)
+_WHOLE_SECONDS = np.arange(float(MAX_SECONDS))

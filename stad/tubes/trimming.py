@@ -5,10 +5,10 @@ Shapes: L frames, C classes.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
+from tats.predict.timeline.decoding import runs
 from tats.stad.tubes.tracks import Track
 from tats.stad.tubes.tube import Tube
 
@@ -31,12 +31,12 @@ def trimmed_tubes(video: str, tracks: Sequence[Track], labels: Sequence[str], tr
     """A track's values are its classes' probabilities."""
     tubes = []
     for track in tracks:
-        runs = (
+        found = (
             _likeliest(track.values, trim.least_score, fps)
             if trim.best_only
             else _peaks(track.values, trim.least_score)
         )
-        for label, run in runs:
+        for label, run in found:
             if run.stop - run.start >= min(_FEWEST_FRAMES, len(track.frames)):
                 parts = track.frames[run], track.boxes[run], track.values[run, label]
                 tubes.append(Tube(video, labels[label], *parts, actor=track.number))
@@ -54,10 +54,9 @@ def _likeliest(scores: np.ndarray, least: float, fps: float) -> Iterator[tuple[i
     path = [int(total.argmax())]
     for before in reversed(came_from):
         path.append(int(before[path[-1]]))
-    path.reverse()
-    for first, stop in pairwise([0, *(np.flatnonzero(np.diff(path)) + 1).tolist(), len(path)]):
-        if path[first] < scores.shape[1] and scores[first:stop, path[first]].any():
-            yield path[first], slice(first, stop)
+    for first, stop, label in runs(np.array(path[::-1])):
+        if label < scores.shape[1] and scores[first:stop, label].any():
+            yield label, slice(first, stop)
 
 
 def _peaks(scores: np.ndarray, least: float) -> Iterator[tuple[int, slice]]:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tats.stad.detectors.default import DefaultDetector
 from tats.stad.tubes.tube import Tube, tube_iou
 
 LEAST_OVERLAP = 0.5
 _LEAST_FACTOR = LEAST_OVERLAP**0.5
 """A tube's overlap is that in time by that in place, so where it fails, one of them is below this."""
 _UNRELATED = 0.1
-_LEAST_SCORE = 0.1
+_LEAST_SCORE = DefaultDetector.least_score
 """What `stad detect` shows. A fainter tube counts only where it is the best try at a true one that was not found."""
 
 

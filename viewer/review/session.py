@@ -8,7 +8,6 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from tats.checkpoints.text import READ_TEXT
 from tats.errors import TatsError
 from tats.extract.choice import distinct_encoders
 from tats.predict.by_name import listed_classes, require_words
@@ -195,4 +194,4 @@ def _readable(names: Sequence[str], setup: Setup) -> list[str]:
         require_words(names, ())
     except TatsError:
         return []
-    return names if any(one.model_type in READ_TEXT for one in distinct_encoders(setup.settings)) else []
+    return names if any(one.family.reads_text for one in distinct_encoders(setup.settings)) else []

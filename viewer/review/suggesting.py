@@ -69,7 +69,7 @@ class Findings:
         """For the time that these marks, which are in order, leave open."""
         confidence = self.confidence
         said = {(mark.label, at) for mark in marks if not mark.part for at in (mark.start, mark.end)}
-        for first, stop, label in runs(PHASES * self.labels):
+        for first, stop, label in runs(self.labels):
             if label == len(self.classes):
                 continue
             for start, end in uncovered(first / MOMENTS_A_SECOND, min(stop / MOMENTS_A_SECOND, seconds), marks):
