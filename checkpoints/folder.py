@@ -14,12 +14,6 @@ from tats.sources.fingerprint import current_sha256
 if TYPE_CHECKING:
     import torch
 
-ENCODERS = {
-    **{f"dinov2-{size}": f"facebook/dinov2-{size}" for size in ("small", "base", "large", "giant")},
-    "siglip2-base": "google/siglip2-base-patch16-224",
-    "xclip-base": "microsoft/xclip-base-patch32",
-    "vjepa2-large": "facebook/vjepa2-vitl-fpc64-256",
-}
 _FILES = ("config.json", "model.safetensors")
 _COMPANIONS = ("*preprocessor_config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.json", "merges.txt")
 Weights = Mapping[str, "torch.Tensor"]

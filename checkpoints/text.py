@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tats.checkpoints.folder import ENCODERS, ModelFolder, find_model
+from tats.checkpoints.encoders import family_of, find_backbone
+from tats.checkpoints.folder import ModelFolder
 from tats.errors import TatsError
 
-READ_TEXT = ("siglip", "xclip")
 NO_READER = "Class names need an encoder that reads text. Extract or predict with --backbone xclip-base too."
 _AT_ONCE, _LONG_PIECE = 64, 3.2
 
@@ -33,8 +33,8 @@ def has_known_word(text: str, checkpoint: ModelFolder) -> bool:
 
 def embed_text(texts: Sequence[str], backbone: str) -> np.ndarray:
     """float32 unit vectors [texts, channels], to compare with the backbone's pooled vectors by their cosine."""
-    checkpoint = find_model("backbone", backbone, ENCODERS)
-    if checkpoint.config["model_type"] not in READ_TEXT:
+    checkpoint = find_backbone(backbone)
+    if not family_of(checkpoint).reads_text:
         raise TatsError(f"The backbone {checkpoint.name} reads no text. Choose siglip2-base or xclip-base.")
     if isinstance(texts, str) or not texts:
         raise TatsError(f"texts is {texts!r}; give a list of at least one.")

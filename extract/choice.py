@@ -1,6 +1,6 @@
 """The stages that some settings call for."""
 
-from tats.checkpoints.text import NO_READER, READ_TEXT
+from tats.checkpoints.text import NO_READER
 from tats.errors import TatsError
 from tats.extract.encoders.stage import Encoder, EncoderStage, find_encoder
 from tats.extract.settings import Settings
@@ -25,6 +25,6 @@ def clip_stages(settings: Settings) -> list[Stage]:
 
 def text_stages(settings: Settings) -> list[Stage]:
     """Pooled vectors alone, from each encoder that reads text."""
-    if reading := [encoder for encoder in distinct_encoders(settings) if encoder.model_type in READ_TEXT]:
+    if reading := [encoder for encoder in distinct_encoders(settings) if encoder.family.reads_text]:
         return [EncoderStage(encoder, settings, first=False) for encoder in reading]
     raise TatsError(NO_READER)

@@ -90,8 +90,8 @@ def run_job(
     if settings.tracker == "npz" and settings.tracker_dir and not settings.tracks_folder:
         settings = replace(settings, tracks_folder=name_of_folder(files, settings.tracker_dir))
     whole_stages = clip_stages(settings) if tokens else []
-    kinds = [stage.encoder.model_type for stage in whole_stages if isinstance(stage, EncoderStage)]
-    if source.benchmark == "kinetics" and "xclip" in kinds:
+    families = [stage.encoder.family for stage in whole_stages if isinstance(stage, EncoderStage)]
+    if source.benchmark == "kinetics" and any(family.saw_kinetics for family in families):
         raise TatsError(NO_XCLIP)
     stages = [*whole_stages, *window_stages]
     feature_sets, clips = feature_sets_of(stages), share_of(source, execution.part)

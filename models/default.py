@@ -4,14 +4,14 @@ Shapes: B clips, E episodes, Q queries, S support clips, W classes, T frames.
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import cos, pi
 
 import numpy as np
 import torch
 
 from tats.models.distance import episode_logits
-from tats.models.encoders import UNRELATED, PooledEncoder
+from tats.models.encoders import PooledEncoder
 from tats.models.head import mixed, mixed_scores
 from tats.models.mixer import Mixer
 from tats.models.model import FewShotModel, TokenShape, compute_dtype
@@ -43,16 +43,18 @@ class DefaultModel(FewShotModel):
         classes: int,
         encoders: Sequence[PooledEncoder] = (),
         width: int = NARROWEST,
+        streams: Collection[str] = TRAINED_STREAMS,
     ) -> None:
-        """With no training classes this is the training-free model."""
+        """With no training classes this is the training-free model. `streams` are keys."""
         super().__init__()
         self.points, self.encoders = points, encoders
         self._training_points = width  # More capacity has use for more points.
         self._motions: dict[tuple[str, int], ClipMotion] = {}
         self.actor = ActorModel(shape.channels) if classes else None
         self.transformer = Transformer(shape, width, classes) if classes else None
-        names = [stream.name for stream in STREAMS] + ["transformer"] * (classes > 0)
-        self.mixer = Mixer(names, UNRELATED[shape.family], [encoder.unrelated for encoder in encoders])
+        self.streams = [stream for stream in STREAMS if stream.key in streams]
+        names, further = [*(stream.name for stream in self.streams), "transformer"], [one.unrelated for one in encoders]
+        self.mixer = Mixer(names if classes else names[:-1], shape.unrelated, further, known=names)
         with torch.no_grad():
             blank = self._described(blank_tats(shape, sum(encoder.channels for encoder in encoders)))[0]
         self.stream_shapes = [(part.shape[1], part.shape[2]) for part in blank]
@@ -106,7 +108,7 @@ class DefaultModel(FewShotModel):
     def _described(self, batch: MovingTats) -> tuple[list[torch.Tensor], torch.Tensor]:
         """Each stream [B, vectors, width], and logits [B, training classes]."""
         seen, class_logits = Evidence(batch, self.actor), batch.pooled[:, :0]
-        parts = [stream.describe(seen) for stream in (*looks.CUES, *STREAMS)]
+        parts = [stream.describe(seen) for stream in (*looks.CUES, *self.streams)]
         if self.transformer:
             with autocast(batch.live.device, compute_dtype(batch.live.device)):
                 frames, class_logits = self.transformer(seen)

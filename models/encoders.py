@@ -1,32 +1,21 @@
 """What the models must know of the encoders behind a store's features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from tats.checkpoints.encoders import family_of_type
+from tats.checkpoints.encoders.family import Family, Unrelated
 from tats.store import FeatureSet, Store
 
 
-@dataclass(frozen=True)
-class Unrelated:
-    """An encoder's mean cosine between clips of different places. The mixer sees only how far above this a pair is."""
-
-    scene: float
-    layout: float
-    pooled: float
+def family(features: FeatureSet) -> Family:
+    model_type = features.origin.get("model_type") or _by_preprocessing(features.settings)
+    return family_of_type(model_type, features.origin.get("backbone", features.name))
 
 
-# Measured on JHMDB's training classes; `make bench ARGS="unrelated STORE"` prints them.
-UNRELATED = {
-    "dinov2": Unrelated(0.16, 0.33, 0.16),
-    "siglip": Unrelated(0.69, 0.16, 0.69),
-    "xclip": Unrelated(0.23, 0.11, 0.23),
-    "vjepa2": Unrelated(0.64, 0.58, 0.64),
-}
-
-
-def family(features: FeatureSet) -> str:
-    """Each prepares its frames in a way of its own, which a feature set records."""
-    settings = features.settings
+def _by_preprocessing(settings: Mapping[str, Any]) -> str:
+    """A set that records no type is one of these four."""
     if "filter" not in settings:
         return "dinov2"
     if "resized_short_side" not in settings:
@@ -45,7 +34,7 @@ class PooledEncoder:
 
     @property
     def unrelated(self) -> Unrelated:
-        return UNRELATED[family(self.features)]
+        return family(self.features).unrelated
 
 
 def pooled_encoders(store: Store) -> Sequence[PooledEncoder]:

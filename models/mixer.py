@@ -18,12 +18,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tats.models.encoders import Unrelated
+from tats.checkpoints.encoders.family import Unrelated
 
 CUES = ("always", "alike places", "one view", "reversed twins", "mirrored twins", "few classes")
 _ALIKE_PLACES, _SAME_PLACE = 0.17, 0.8
 """From 0 for unrelated scenes to 1 for the very same."""
 _MOST_EVIDENCE = 1.4
+_UNFITTED = (1.5, *[0.0] * (len(CUES) - 1), 1.0)
+"""For a stream that mixer.json lacks: a middling say, and more where the shots show that it tells classes apart."""
 
 
 @cache
@@ -43,10 +45,12 @@ class Support:
 class Mixer(nn.Module):
     """Similarities [..., 2 + M] begin with the scene's and the layout's, which only give cues."""
 
-    def __init__(self, streams: Sequence[str], unrelated: Unrelated, further: Sequence[Unrelated] = ()) -> None:
-        """The `further` encoders' pooled vectors follow the streams."""
+    def __init__(
+        self, streams: Sequence[str], unrelated: Unrelated, further: Sequence[Unrelated] = (), known: Sequence[str] = ()
+    ) -> None:
+        """The `further` encoders' pooled vectors follow the streams. It has weights for all that are `known`."""
         super().__init__()
-        self.streams, self.unrelated, self.known = list(streams), unrelated, list(shipped()["streams"])
+        self.streams, self.unrelated, self.known = list(streams), unrelated, list(known or streams)
         # Encoders differ in how far apart they put things. Several share the say that one would have.
         self._further = [-log((1 - one.pooled) * len(further)) for one in further]
         self._columns = [self.known.index(name) for name in (*streams, *["look"] * len(further))]
@@ -61,7 +65,8 @@ class Mixer(nn.Module):
 
     def adopt(self, fitted: Mapping[str, Any]) -> None:
         values = {name: torch.tensor(value) for name, value in fitted.items() if name != "streams"}
-        self.load_state_dict(values | {"weights": torch.tensor([fitted["streams"][name] for name in self.known]).T})
+        rows = [fitted["streams"].get(name, _UNFITTED) for name in self.known]
+        self.load_state_dict(values | {"weights": torch.tensor(rows).T})
 
     def fitted(self) -> dict[str, Any]:
         values = {name: value.double().round(decimals=3) for name, value in self.state_dict().items()}

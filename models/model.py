@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from tats.checkpoints.encoders import dinov2
+from tats.checkpoints.encoders.family import Unrelated
 from tats.models.distance import bi_mhm
 from tats.models.encoders import PooledEncoder, family
 from tats.models.points.playing import AS_FILMED, Playing
@@ -28,7 +30,7 @@ class TokenShape:
     frames: int
     patches: int
     channels: int
-    family: str = "dinov2"
+    unrelated: Unrelated = dinov2.FAMILY.unrelated
 
     @classmethod
     def of(cls, tokens: FeatureSet) -> "TokenShape":
@@ -37,7 +39,7 @@ class TokenShape:
             settings["frames"],
             (settings["image_size"] // settings["patch_size"]) ** 2,
             settings["channels"],
-            family(tokens),
+            family(tokens).unrelated,
         )
 
 

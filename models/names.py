@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch.nn import functional
 
-from tats.checkpoints.folder import ENCODERS, find_model
-from tats.checkpoints.text import NO_READER, READ_TEXT, embed_text, has_known_word
+from tats.checkpoints.encoders import find_backbone
+from tats.checkpoints.text import NO_READER, embed_text, has_known_word
 from tats.errors import TatsError
 from tats.models.encoders import PooledEncoder, family
 
@@ -28,7 +28,7 @@ def spoken(label: str) -> str:
 
 
 def readers(encoders: Sequence[PooledEncoder]) -> list[PooledEncoder]:
-    return [encoder for encoder in encoders if family(encoder.features) in READ_TEXT]
+    return [encoder for encoder in encoders if family(encoder.features).reads_text]
 
 
 def name_vectors(labels: Sequence[str], encoders: Sequence[PooledEncoder], *, trusted: bool = False) -> torch.Tensor:
@@ -43,7 +43,7 @@ def name_vectors(labels: Sequence[str], encoders: Sequence[PooledEncoder], *, tr
     for encoder in encoders:
         vectors = torch.zeros(len(distinct), encoder.channels)
         if encoder in reading and len(distinct) > 1:
-            checkpoint = find_model("backbone", encoder.backbone, ENCODERS)
+            checkpoint = find_backbone(encoder.backbone)
             if checkpoint.sha256 != encoder.features.settings["weights_sha256"]:
                 raise TatsError(f"The weights of {encoder.backbone} have changed. Run the extraction again.")
             if trusted or 2 * sum(has_known_word(one, checkpoint) for one in distinct) >= len(distinct):

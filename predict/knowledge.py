@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tats.checkpoints.folder import ENCODERS, find_model
+from tats.checkpoints.encoders import find_backbone
 from tats.errors import TatsError
 from tats.extract.settings import Settings
 from tats.extract.stage import feature_sets_of
@@ -62,6 +62,7 @@ def as_bytes(knowledge: Knowledge) -> bytes:
         "settings": asdict(replace(setup.settings, backbone=backbones, tracker_dir=None, tracks_folder=None)),
         "features": [{"kind": one.kind, "settings": dict(one.settings)} for one in feature_sets_of(setup.stages)],
         "trained": setup.trained.shape if setup.trained else None,
+        "streams": setup.stream_keys,
         "examples": [asdict(replace(example, path=None)) for example in knowledge.examples],
         "excerpts": [asdict(replace(excerpt, moments={})) for excerpt in knowledge.excerpts],
         **{name: getattr(knowledge, name) for name in ("only_named", "names", "no_events")},
@@ -117,7 +118,8 @@ def _knowledge(record: dict[str, Any], arrays: dict[str, np.ndarray], settings: 
         for number, one in enumerate(record["excerpts"])
     ]
     trained = Trained(record["trained"], folders["weights"]) if record["trained"] else None
-    setup = Setup(settings, device, trained, not record["examples"], [FeatureSet(**one) for one in record["features"]])
+    features = [FeatureSet(**one) for one in record["features"]]
+    setup = Setup(settings, device, trained, not record["examples"], features, record.get("streams", ()))
     plain: dict[str, Any] = {name: record[name] for name in ("only_named", "names", "no_events")}
     plain |= folders[""]
     return Knowledge(setup, [Example(**one) for one in record["examples"]], excerpts=excerpts, **plain)
@@ -132,7 +134,7 @@ def _checksum(record: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 def _portable(backbone: str) -> str:
     """A folder goes by its weights' digest, and only this computer's cache knows where it is."""
-    if not os.path.isabs((found := find_model("backbone", backbone, ENCODERS)).name):
+    if not os.path.isabs((found := find_backbone(backbone)).name):
         return found.name
     with suppress(OSError):
         write_durably(cache_folder() / "backbones" / found.sha256, os.fsencode(found.folder))

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.checkpoints.text import READ_TEXT
-from tats.errors import TatsError
+from tats.errors import TatsError, some
 from tats.extract.choice import clip_stages, distinct_encoders, text_stages
 from tats.extract.encoders.stage import Encoder, EncoderStage, find_encoder
 from tats.extract.settings import Execution, Settings, settings_of
@@ -50,14 +49,15 @@ class Trained:
     shape: Mapping[str, Any]
     weights: Mapping[str, np.ndarray]
 
-    def model(self, tokens: FeatureSet, encoders: Sequence[PooledEncoder]) -> FewShotModel:
+    def model(self, tokens: FeatureSet, encoders: Sequence[PooledEncoder], streams: Sequence[str]) -> FewShotModel:
         import torch
 
         from tats.models.points.selection import PointSettings
         from tats.train.run import new_model
 
+        shape = {**self.shape, "points": PointSettings(**self.shape["points"])}
         with torch.random.fork_rng(devices=[]):
-            model = new_model(tokens, encoders, **{**self.shape, "points": PointSettings(**self.shape["points"])})
+            model = new_model(tokens, encoders, streams, **shape)
         model.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
         return model.eval()
 
@@ -71,6 +71,8 @@ class Setup:
     """Clips then need no tracks and no tokens."""
     expected: Sequence[FeatureSet] = field(default=(), compare=False)
     """What its examples or its run were made with."""
+    streams: Sequence[str] | None = None
+    """The keys that its run or its file recorded. None takes all that there are."""
 
     @classmethod
     def of(
@@ -84,7 +86,7 @@ class Setup:
         device: str = "auto",
     ) -> Setup:
         """With the settings of the run or the store that is `made`, or else the usual ones."""
-        sets, trained = list[FeatureSet](), None
+        sets, trained, streams = list[FeatureSet](), None, None
         if isinstance(made, Store):
             sets = [made.tracks, made.tokens, *made.encoders]
         elif made:
@@ -92,11 +94,11 @@ class Setup:
 
             run = read_settings(Path(made))
             weights = {name: value.numpy() for name, value in load_model(Path(made), run).state_dict().items()}
-            sets = [run.tracks, run.tokens, *run.encoders]
+            sets, streams = [run.tracks, run.tokens, *run.encoders], run.streams
             trained = Trained(run.model_shape | {"points": asdict(run.recipe.points)}, weights)
         backbones = backbone or list(dict.fromkeys(one.origin["backbone"] for one in sets[1:])) or USUAL_BACKBONES
         options = extraction_options((sets[0], sets[1]) if sets else None, backbones, tracker)
-        return cls(Settings(**options, tracker_dir=tracker_dir), device, trained, names_alone, sets[:2])
+        return cls(Settings(**options, tracker_dir=tracker_dir), device, trained, names_alone, sets[:2], streams)
 
     @property
     def execution(self) -> Execution:
@@ -118,12 +120,21 @@ class Setup:
             )
 
     @property
+    def stream_keys(self) -> Sequence[str]:
+        from tats.models.default import TRAINED_STREAMS
+        from tats.models.streams import UNRECORDED
+
+        if unknown := set(self.streams or ()) - set(TRAINED_STREAMS):
+            raise TatsError(f"This recogniser uses the streams {some(sorted(unknown))}. Upgrade tats.")
+        return TRAINED_STREAMS if self.streams is None else self.streams or UNRECORDED
+
+    @property
     def pooled_encoders(self) -> list[PooledEncoder]:
         from tats.models.encoders import PooledEncoder
 
         stages = (stage for stage in self.stages if isinstance(stage, EncoderStage))
         return [
-            PooledEncoder(features, stage.encoder.pooled_channels)
+            PooledEncoder(features, stage.encoder.sizes.pooled_channels)
             for stage in stages
             for features in stage.feature_sets
             if features.kind == "pooled"
@@ -134,5 +145,5 @@ class Setup:
         first = find_encoder(self.settings.backbones[0], self.settings.image_size)
         tokens = [one for one in self.expected if one.kind == "tokens"]
         self._require(EncoderStage(first, self.settings, first=True).feature_sets if tokens else (), tokens)
-        readers = (one for one in distinct_encoders(self.settings) if one.model_type in READ_TEXT) if reading else ()
+        readers = (one for one in distinct_encoders(self.settings) if one.family.reads_text) if reading else ()
         return [first, *readers]

@@ -210,7 +210,7 @@ def examine_shapes(
             per_class=score.per_class,
             encoders=list(dict.fromkeys(str(features.origin["backbone"]) for features in used)),
             names=names,
-            caveats=caveats + [SAW_KINETICS] * any(family(features) == "xclip" for features in used),
+            caveats=caveats + [SAW_KINETICS] * any(family(features).saw_kinetics for features in used),
             way=shape.way,
             shot=shape.shot,
             episodes=episodes,

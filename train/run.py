@@ -15,6 +15,7 @@ from tats.models.model import FewShotModel, TokenShape
 from tats.models.own import OwnModel, is_own
 from tats.models.paper import PaperModel
 from tats.models.points.selection import PointSettings
+from tats.models.streams import UNRECORDED
 from tats.models.streams.transformer import NARROWEST
 from tats.runtime.durable import Location
 from tats.store import FeatureSet, Store, layout
@@ -83,7 +84,7 @@ class RunSettings(RunRecord):
         """A user's own model only if it is among those `named` just now: a run's file must not choose code to run."""
         if is_own(self.recipe.name) and self.recipe.name in named:
             return OwnModel(self.recipe.name, TokenShape.of(self.tokens), self.recipe.points)
-        return new_model(self.tokens, encoders, **self.model_shape)
+        return new_model(self.tokens, encoders, self.streams or UNRECORDED, **self.model_shape)
 
 
 @contextmanager
@@ -99,14 +100,20 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 
 def new_model(
-    tokens: FeatureSet, encoders: Sequence[PooledEncoder], recipe: str, points: PointSettings, classes: int, width: int
+    tokens: FeatureSet,
+    encoders: Sequence[PooledEncoder],
+    streams: Collection[str],
+    recipe: str,
+    points: PointSettings,
+    classes: int,
+    width: int,
 ) -> FewShotModel:
     """One of ours. Never imports."""
     if is_own(recipe):
         raise TatsError(_unnamed("It", recipe))
     if recipe == "paper":
         return PaperModel(TokenShape.of(tokens), points, classes)
-    return DefaultModel(TokenShape.of(tokens), points, classes, encoders, width)
+    return DefaultModel(TokenShape.of(tokens), points, classes, encoders, width, streams)
 
 
 def _unnamed(what: str, recipe: str) -> str:
@@ -117,9 +124,12 @@ def _unnamed(what: str, recipe: str) -> str:
 
 
 def untrained_model(
-    tokens: FeatureSet, encoders: Sequence[PooledEncoder] = (), points: PointSettings = DEFAULT.points
+    tokens: FeatureSet,
+    encoders: Sequence[PooledEncoder] = (),
+    points: PointSettings = DEFAULT.points,
+    streams: Collection[str] = TRAINED_STREAMS,
 ) -> DefaultModel:
-    return DefaultModel(TokenShape.of(tokens), points, 0, encoders).eval()
+    return DefaultModel(TokenShape.of(tokens), points, 0, encoders, streams=streams).eval()
 
 
 def read_settings(run: Path) -> RunSettings:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tats.errors import TatsError, require_range
 from tats.models.default import TRAINED_STREAMS
 from tats.models.encoders import pooled_encoders
+from tats.models.streams import UNRECORDED
 from tats.models.streams.transformer import width_for
 from tats.runtime.durable import Location
 from tats.runtime.progress import note
@@ -97,6 +98,7 @@ def train(
         episodes = before.recipe.episodes if before else _usual_episodes(chosen, pool, benchmark)
     chosen = replace(chosen, episodes=episodes)
     width = before.width if before else width_for(len(pool.ids), data.tokens.settings["channels"])
+    streams = (before.streams or UNRECORDED) if before else TRAINED_STREAMS
     require_range("--episodes", chosen.episodes, 1, 10**8)
     clips_sha256, seen_clips = _identify(data, (pool, val))
 
@@ -115,7 +117,7 @@ def train(
             pool.has_groups or val.has_groups,
             width,
             data.encoders if chosen.name == "default" else (),
-            streams=TRAINED_STREAMS if chosen.name == "default" else (),
+            streams=streams if chosen.name == "default" else (),
         )
         model = seeded_model(settings, pooled_encoders(data))  # First: a faulty one should leave no folder.
         if ranks.leads:

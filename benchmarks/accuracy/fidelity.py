@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from tats.extract import extract
-from tats.extract.encoders.stage import DINOV2, find_encoder
+from tats.extract.encoders.stage import find_encoder
 from tats.store import open_store
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -45,13 +45,13 @@ def transformers_vectors(backbone: str, frames: np.ndarray, count: int = 8) -> t
 
     encoder, sampled = find_encoder(backbone), np.linspace(0, len(frames) - 1, count).round().astype(int)
     model = transformers.AutoModel.from_pretrained(encoder.checkpoint.folder)
-    if encoder.model_type in DINOV2:
+    if encoder.family.title == "DINOv2":
         tokens = model(_preprocessed(frames[sampled], 224)).last_hidden_state
         return tokens[:, -256:], tokens[:, 0], tokens[1::3, 0]
-    if encoder.model_type == "siglip":
+    if encoder.family.title == "SigLIP":
         output = model.get_image_features(_preprocessed(frames[sampled], 224, levels=_HALVES))
         return output.last_hidden_state, output.pooler_output, output.pooler_output[[1, 4, 6]]
-    if encoder.model_type == "xclip":
+    if encoder.family.title == "X-CLIP":
         pixels = _preprocessed(frames[sampled], 224, 224)
         vision, video = model.vision_model(pixels), model.get_video_features(pixels[None]).pooler_output
         return model.vision_model.post_layernorm(vision.last_hidden_state[:, 1:]), vision.pooler_output, video

@@ -109,7 +109,7 @@ class Fitter:
 
 def _starting_mixer(tasks: Sequence[Task]) -> Mixer:
     """Owes nothing to the shipped one. Every stream starts with the same say."""
-    mixer = Mixer([], tasks[0].mixer.unrelated)
+    mixer = Mixer([], tasks[0].mixer.unrelated, known=tasks[0].mixer.known)
     for parameter in mixer.parameters():
         parameter.data.zero_()
     for place, name in enumerate(mixer.known):

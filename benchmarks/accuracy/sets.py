@@ -84,7 +84,7 @@ def accuracy_suite(sets: Mapping[str, ClipSet]) -> Iterator[tuple[str, Rows]]:
 
 @torch.no_grad()
 def unrelated_cosines(store: Store) -> dict[str, float]:
-    """The figures of `UNRELATED`, from one clip of each class. Each should show another place."""
+    """The figures of `Unrelated`, from one clip of each class. Each should show another place."""
     model, firsts = (
         untrained_model(store.tokens, pooled_encoders(store)),
         dict(zip(store.labels, store.ids, strict=True)),

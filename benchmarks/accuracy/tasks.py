@@ -120,7 +120,6 @@ class Embedded:
         if names and encoder is not None:
             scores, asked = self._by_name(tuple(names), encoder), torch.from_numpy(classes)[:, None]
             by_name = scores[query[..., None], asked], scores[support[..., None], asked]
-        mixer = Mixer(
-            own, self.model.mixer.unrelated, [] if encoder is None else [self.model.encoders[encoder].unrelated]
-        )
+        further = [] if encoder is None else [self.model.encoders[encoder].unrelated]
+        mixer = Mixer(own, self.model.mixer.unrelated, further, self.model.mixer.known)
         return Task(mixer, across, among, torch.arange(query.shape[1]).repeat_interleave(shot), by_name)

@@ -14,7 +14,8 @@ from torch.nn import functional
 from tats.extract.colour import exact_rgb
 from tats.extract.device import upload
 from tats.extract.encoders.dinov2 import Dinov2
-from tats.extract.encoders.stage import DINOV2, Encoder, EncoderStage
+from tats.extract.encoders.pretrained import Pretrained
+from tats.extract.encoders.stage import Encoder, EncoderStage
 from tats.extract.frames import Frames
 from tats.extract.pixels import quantised
 from tats.extract.stage import Made, StageModel
@@ -41,11 +42,9 @@ class Network(Protocol):
 @lru_cache(maxsize=4)
 def load_network(encoder: Encoder, device: torch.device, precision: str) -> Network:
     """Loaded once per process, and so again by itself on a worker that restarts."""
-    if encoder.model_type in DINOV2:
-        return Dinov2(encoder.checkpoint, device, precision)
-    from tats.extract.encoders.pretrained import NETWORKS
-
-    return NETWORKS[encoder.model_type](encoder, device, precision)
+    if encoder.family.encode:
+        return Pretrained(encoder, device, precision)
+    return Dinov2(encoder.checkpoint, device, precision)
 
 
 class EncoderModel(StageModel):
@@ -78,7 +77,7 @@ class EncoderModel(StageModel):
             pixels = pixels[upload(np.stack([rows.ravel() for rows in frames.rows]), frames.device)]
         else:
             pixels = pixels[:, None]
-        tokens = pixels.shape[1] // self._encoder.tubelet * (pixels.shape[2] // self._encoder.patch_size) ** 2
+        tokens = pixels.shape[1] // self._encoder.sizes.tubelet * self._encoder.patches_a_side**2
         multiple = frames.at_once(1, _GPU_MULTIPLE_FRAMES // pixels.shape[1])
         size = -(-frames.at_once(_CPU_TOKENS // tokens, _GPU_TOKENS // tokens) // multiple) * multiple
         for part in pixels.split(size):  # Only the last is padded, so the padding's outputs come after all others.

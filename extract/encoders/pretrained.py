@@ -1,4 +1,4 @@
-"""SigLIP, X-CLIP and V-JEPA 2, run by transformers. Each is a `Network`."""
+"""A `Network` that transformers runs."""
 
 import torch
 from torch import nn
@@ -7,8 +7,6 @@ from tats.extract.encoders.products import linear_layer, product_dtype
 from tats.extract.encoders.stage import Encoder
 from tats.extract.pixels import normalised
 from tats.runtime.hardware import autocast, describe_arithmetic, fast_dtype
-
-Outputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 class _Narrowed(nn.Module):
@@ -43,39 +41,10 @@ class Pretrained:
                 if precision != "float32" and name in ("vision_model", "encoder"):
                     _narrow(part, products)
 
-    def __call__(self, pixels: torch.Tensor) -> Outputs:
-        wanted, side = self._encoder.preprocessing, pixels.shape[2] // self._encoder.patch_size
+    def __call__(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        wanted, side, encode = self._encoder.preprocessing, self._encoder.patches_a_side, self._encoder.family.encode
+        assert encode
         clips = normalised(pixels, wanted.mean, wanted.std).permute(0, 1, 4, 2, 3)
         with autocast(self._device, self._dtype):
-            patches, cls, pooled = self._forward(clips)
+            patches, cls, pooled = encode(self._model, clips)
         return patches.float().unflatten(1, (side, side)), cls.float(), pooled.float()
-
-    def _forward(self, clips: torch.Tensor) -> Outputs:
-        raise NotImplementedError
-
-
-class Siglip(Pretrained):
-    def _forward(self, clips: torch.Tensor) -> Outputs:
-        vision = self._model.vision_model
-        tokens = vision.post_layernorm(vision.encoder(vision.embeddings(clips[:, 0])).last_hidden_state)
-        # Its head puts tokens before pictures. Unless they lie so in memory, its products are very slow.
-        pooled = vision.head(tokens.transpose(0, 1).contiguous().transpose(0, 1))
-        return tokens, pooled, pooled
-
-
-class XClip(Pretrained):
-    def _forward(self, clips: torch.Tensor) -> Outputs:
-        output = self._model.get_video_features(pixel_values=clips)
-        tokens = self._model.vision_model.post_layernorm(output.last_hidden_state)
-        return tokens[:, 1:], tokens[:, 0], output.pooler_output
-
-
-class VJepa2(Pretrained):
-    def _forward(self, clips: torch.Tensor) -> Outputs:
-        tokens = self._model.encoder(pixel_values_videos=clips).last_hidden_state
-        patches = tokens.reshape(-1, (clips.shape[-1] // self._encoder.patch_size) ** 2, tokens.shape[-1])
-        means = patches.float().mean(dim=1)
-        return patches, means, means
-
-
-NETWORKS = {"siglip": Siglip, "xclip": XClip, "vjepa2": VJepa2}

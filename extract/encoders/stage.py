@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tats.checkpoints.folder import ENCODERS, ModelFolder, find_model
+from tats.checkpoints.encoders import dinov2, family_of, find_backbone
+from tats.checkpoints.encoders.family import Family, Sizes
+from tats.checkpoints.folder import ModelFolder
 from tats.errors import TatsError, VideoError
 from tats.extract.sampling import Span
 from tats.extract.settings import Settings
@@ -23,29 +25,9 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Raise it with a change to preprocessing or to a model that moves tokens by more than their rounding."""
-DINOV2 = ("dinov2", "dinov2_with_registers")
 _POOLED_IMAGES = 3
 _OVERSAMPLING, _MOST_CROPPED_ASPECT = 3, 16
 _PILLOW_FILTERS = {2: "bilinear", 3: "bicubic"}
-
-
-@dataclass(frozen=True)
-class Family:
-    """The models of one `model_type`. Sizes are transformers' defaults, which a saved configuration may leave out."""
-
-    patch_size: int
-    image_size: int = 224
-    any_size: bool = False
-    takes_clips: bool = False
-    """Whether frames see each other. Otherwise each is encoded alone, and overlapping windows share them."""
-
-
-FAMILIES = {
-    **dict.fromkeys(DINOV2, Family(patch_size=14, any_size=True)),
-    "siglip": Family(patch_size=16),
-    "xclip": Family(patch_size=32, takes_clips=True),
-    "vjepa2": Family(patch_size=16, image_size=256, any_size=True, takes_clips=True),
-}
 
 
 @dataclass(frozen=True)
@@ -61,48 +43,29 @@ class Preprocessing:
 @dataclass(frozen=True)
 class Encoder:
     checkpoint: ModelFolder
-    model_type: str
-    channels: int
-    patch_size: int
+    family: Family
+    sizes: Sizes
     preprocessing: Preprocessing
-    fixed_frames: int | None
-    """How many frames it must be given."""
-    tubelet: int
-    """How many frames make one token."""
 
     @property
-    def family(self) -> Family:
-        return FAMILIES[self.model_type]
-
-    @property
-    def pooled_channels(self) -> int:
-        return int(self.checkpoint.config.get("projection_dim", 512)) if self.model_type == "xclip" else self.channels
+    def patches_a_side(self) -> int:
+        return self.preprocessing.side // self.sizes.patch_size
 
 
 def find_encoder(name: str, image_size: int | None = None) -> Encoder:
-    found = find_model("backbone", name, ENCODERS)
-    if (model_type := found.config["model_type"]) not in FAMILIES:
-        raise TatsError(
-            f"The backbone {found.name} is a {model_type} model; choose DINOv2, SigLIP, X-CLIP or V-JEPA 2, "
-            "such as dinov2-base."
-        )
-    family, vision = FAMILIES[model_type], found.config.get("vision_config") or found.config
-    patch_size = vision.get("patch_size", family.patch_size)
-    if model_type in DINOV2:
-        if (activation := vision.get("hidden_act", "gelu")) != "gelu":
-            raise TatsError(f"The backbone {found.name} uses {activation}, and DINOv2 uses gelu. Choose another.")
-        # Its own processor crops for classifying pictures, which would leave tracks at the sides without tokens.
-        preprocessing = Preprocessing(image_size or family.image_size)
-    else:
-        own_size = vision.get("image_size", family.image_size)
-        if image_size not in (None, own_size) and not family.any_size:
-            raise TatsError(f"--image-size is {image_size}, and {found.name} takes only {own_size}. Leave it out.")
-        preprocessing = _configured(found, own_size, image_size or own_size)
-    if preprocessing.side % patch_size:
-        raise TatsError(f"--image-size is {preprocessing.side}; give a multiple of the patch size, {patch_size}.")
-    fixed_frames = vision.get("num_frames", 8) if model_type == "xclip" else None
-    tubelet = vision.get("tubelet_size", 2) if model_type == "vjepa2" else 1
-    return Encoder(found, model_type, vision.get("hidden_size", 768), patch_size, preprocessing, fixed_frames, tubelet)
+    found = find_backbone(name)
+    family = family_of(found)
+    sizes = family.sizes(found.config)
+    if (side := image_size or sizes.image_size) != sizes.image_size and not family.any_size:
+        raise TatsError(f"--image-size is {side}, and {found.name} takes only {sizes.image_size}. Leave it out.")
+    if side % sizes.patch_size:
+        raise TatsError(f"--image-size is {side}; give a multiple of the patch size, {sizes.patch_size}.")
+    if family != dinov2.FAMILY:
+        return Encoder(found, family, sizes, _configured(found, sizes.image_size, side))
+    if (activation := found.config.get("hidden_act", "gelu")) != "gelu":
+        raise TatsError(f"The backbone {found.name} uses {activation}, and DINOv2 uses gelu. Choose another.")
+    # Its own processor crops for classifying pictures, which would leave tracks at the sides without tokens.
+    return Encoder(found, family, sizes, Preprocessing(side))
 
 
 def _configured(found: ModelFolder, own_size: int, side: int) -> Preprocessing:
@@ -127,10 +90,10 @@ class EncoderStage(Stage):
     """The first encoder gives the patch tokens. Of a later one only pooled vectors are kept."""
 
     def __post_init__(self) -> None:
-        if self.first and self.encoder.fixed_frames not in (None, self.settings.frames):
+        if self.first and self.encoder.sizes.fixed_frames not in (None, self.settings.frames):
             raise TatsError(
                 f"--frames is {self.settings.frames}, and {self.encoder.checkpoint.name} gives tokens for exactly "
-                f"{self.encoder.fixed_frames}. Use that, or name another --backbone first."
+                f"{self.encoder.sizes.fixed_frames}. Use that, or name another --backbone first."
             )
 
     @cached_property
@@ -138,20 +101,21 @@ class EncoderStage(Stage):
         encoder, preprocessing = self.encoder, self.encoder.preprocessing
         identity: dict[str, Any] = {
             "weights_sha256": encoder.checkpoint.sha256,
-            "channels": encoder.channels,
+            "channels": encoder.sizes.channels,
             **self.settings.frame_choice,
             "image_size": preprocessing.side,
-            "patch_size": encoder.patch_size,
+            "patch_size": encoder.sizes.patch_size,
             "precision": self.settings.precision,
             **code_version("encoder_version", VERSION),
         }
         kinds = ["tokens" if self.first else "pooled"]
-        if encoder.model_type not in DINOV2:
+        if encoder.family != dinov2.FAMILY:
             identity |= {"filter": preprocessing.kernel, "mean": [*preprocessing.mean], "std": [*preprocessing.std]}
             identity |= {"resized_short_side": preprocessing.short_side} if preprocessing.short_side else {}
             kinds = ["pooled", "tokens"] if self.first else kinds
         origin = {
             "backbone": encoder.checkpoint.name,
+            "model_type": encoder.checkpoint.config["model_type"],
             "revision": encoder.checkpoint.revision,
             "encoder_version": VERSION,
         }
@@ -164,7 +128,7 @@ class EncoderStage(Stage):
 
     def frames(self, span: Span) -> np.ndarray:
         """[times, tubelet]. A tubelet is centred on its sampled frame, so that its tokens lie under the tracks."""
-        count, tubelet = self.encoder.fixed_frames or self.settings.frames, self.encoder.tubelet
+        count, tubelet = self.encoder.sizes.fixed_frames or self.settings.frames, self.encoder.sizes.tubelet
         sampled = span.sampled(count)
         if not self.first and not self.encoder.family.takes_clips:
             sampled = sampled[self.pooled_images]
@@ -181,7 +145,7 @@ class EncoderStage(Stage):
         return None if self.settings.precision == "float32" else (width, height)
 
     def expected_bytes(self, kind: str, frame_count: int) -> int:
-        channels, patches = self.encoder.channels, (self.encoder.preprocessing.side // self.encoder.patch_size) ** 2
+        channels, patches = self.encoder.sizes.channels, self.encoder.patches_a_side**2
         return self.settings.frames * (4 * channels + (patches * (channels + 8) if kind == "tokens" else 0))
 
     def load(self, device: torch.device, stall_seconds: float) -> StageModel:

@@ -90,7 +90,7 @@ class Measurer:
 
     def _read_second(self) -> Iterator[torch.Tensor]:
         for encoder, network in zip(self._readers, self._networks, strict=True):
-            count, wanted = encoder.fixed_frames or 1, encoder.preprocessing
+            count, wanted = encoder.sizes.fixed_frames or 1, encoder.preprocessing
             chosen = torch.stack([self._second[int((n + 0.5) * len(self._second) / count)] for n in range(count)])
             sized = resized_bytes(chosen.permute(0, 3, 1, 2), (wanted.side, wanted.side), wanted.kernel)
             yield functional.normalize(network(sized.permute(0, 2, 3, 1)[None])[2][0], dim=0)

@@ -31,8 +31,8 @@ class Embedder:
     @cached_property
     def model(self) -> FewShotModel:
         tokens = next(one for one in feature_sets_of(self._setup.stages) if one.kind == "tokens")
-        encoders, trained = self._setup.pooled_encoders, self._setup.trained
-        model = trained.model(tokens, encoders) if trained else untrained_model(tokens, encoders)
+        encoders, trained, keys = self._setup.pooled_encoders, self._setup.trained, self._setup.stream_keys
+        model = trained.model(tokens, encoders, keys) if trained else untrained_model(tokens, encoders, streams=keys)
         return model.to(self.device)
 
     def comparer(self, known: Knowledge) -> Comparer:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ import transformers
 
 from benchmarks.accuracy.fidelity import cosine, every_frame, transformers_vectors
 from clips import SHARED, moving_square, needs_shared, tats_json, texture, write
+from tats.checkpoints.encoders import dinov2
 from tats.demo.figures import draw_clip
 from tats.errors import TatsError
 from tats.extract import clip_from_frames, embed_text, extract
 from tats.extract.encoders.model import load_network
 from tats.extract.encoders.stage import find_encoder
-from tats.models.encoders import UNRELATED
+from tats.models.encoders import family
 from tats.store import open_store, verify_store
 from tats.train import evaluate, train
 
@@ -131,8 +133,10 @@ def test_adding_an_encoder_recomputes_nothing_else(own_store, videos, backbone, 
 
 @pytest.mark.parametrize("kind", ["siglip", "xclip", "vjepa2"])
 def test_any_encoders_tokens_train_and_evaluate(videos, tmp_path, encoders, kind, monkeypatch):
-    monkeypatch.setitem(UNRELATED, kind, UNRELATED["dinov2"])  # Random weights have not the published cosines.
     extract(videos, tmp_path / "s", backbone=encoders[kind], grid=8)
+    tokens = open_store(tmp_path / "s").tokens
+    assert family(tokens).model_types == family(replace(tokens, origin={})).model_types == (kind,)
+    monkeypatch.setattr("tats.models.model.family", lambda _: dinov2.FAMILY)  # Random weights have other cosines.
     train(tmp_path / "s", tmp_path / "run", episodes=2)
     assert evaluate(tmp_path / "s", tmp_path / "run", split="all", episodes=200).accuracy > 70
 

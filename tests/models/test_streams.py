@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from clips import moving_square
+from tats.checkpoints.encoders import FAMILIES, dinov2
 from tats.extract import clip_from_frames
 from tats.models.default import DefaultModel
-from tats.models.encoders import UNRELATED
 from tats.models.head import mixed_scores
 from tats.models.mixer import Mixer, shipped
 from tats.models.model import TokenShape
@@ -71,7 +71,7 @@ def test_an_action_may_face_both_ways():
 
 def test_a_query_is_not_matched_by_its_room():
     """The examples' rooms are unrelated. The query moves like the first, in the second's room."""
-    mixer = Mixer(NAMES, UNRELATED["dinov2"])
+    mixer = Mixer(NAMES, dinov2.FAMILY.unrelated)
     looks, moves = [0, 1, 2 + NAMES.index("look")], [2 + NAMES.index(name) for name in ("sweep", "gait", "rhythm")]
     unrelated = torch.tensor([0.16, 0.33, 0.3, 0.1, 0, 0.6, 0.78, 0.9, 0, 0, 0])
     among = unrelated.repeat(1, 2, 2, 1)
@@ -86,14 +86,14 @@ def test_a_query_is_not_matched_by_its_room():
 def test_the_mix_does_not_depend_on_how_far_apart_an_encoder_puts_scenes():
     classes, among = torch.arange(3), torch.rand(4, 3, 3, 2 + len(NAMES), generator=torch.Generator().manual_seed(0))
     weights = []
-    for unrelated in UNRELATED.values():
+    for unrelated in (family.unrelated for family in FAMILIES):
         floor, mixer = torch.tensor([unrelated.scene, unrelated.layout] + [0] * len(NAMES)), Mixer(NAMES, unrelated)
         weights.append(mixer(mixer.read(floor + (1 - floor) * among, classes)))
     assert all(torch.allclose(one, weights[0], atol=1e-5) for one in weights)
 
 
 def test_shots_shift_the_weight_to_streams_that_tell_the_classes_apart():
-    classes, mixer = torch.tensor([0, 0, 0, 1, 1, 1]), Mixer(NAMES, UNRELATED["dinov2"])
+    classes, mixer = torch.tensor([0, 0, 0, 1, 1, 1]), Mixer(NAMES, dinov2.FAMILY.unrelated)
     plain = torch.full((1, 6, 6, 2 + len(NAMES)), 0.5).where(~torch.eye(6, dtype=torch.bool)[..., None], 1)
     telling = plain.clone()
     telling[0, :, :, 2 + NAMES.index("gait")] += 0.4 * ((classes[:, None] == classes) & ~torch.eye(6, dtype=torch.bool))

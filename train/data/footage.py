@@ -20,7 +20,8 @@ def benchmark_of(store: Store) -> Benchmark | None:
 
 def refuse_seen_labels(store: Store) -> None:
     benchmark = benchmark_of(store)
-    if benchmark and benchmark.name == "kinetics" and "xclip" in map(family, (store.tokens, *store.encoders)):
+    saw_them = any(family(features).saw_kinetics for features in (store.tokens, *store.encoders))
+    if benchmark and benchmark.name == "kinetics" and saw_them:
         raise TatsError(f"{NO_XCLIP} To leave a later encoder out, add --features {store.tokens.name}.")
 
 
