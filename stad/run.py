@@ -94,7 +94,7 @@ def load_detector(run: Path, settings: DetectorSettings, device: torch.device) -
 def open_caches(
     store: Location | None, run: Path, settings: DetectorSettings, features: Sequence[str] = ()
 ) -> tuple[QueryStore, Store | None]:
-    """The store's copy of the features that the run was trained on."""
+    """The store's copy of the features that the run was trained on, or else a later version of them."""
     files = layout.locate(store)
     held = layout.feature_sets(files)
     if features:
@@ -104,7 +104,8 @@ def open_caches(
             *(one for one in held if one.kind == "pooled"),
         ]
     require_held(settings.features, held, f"{files.location} has", run)
-    return QueryStore(files, settings.queries), Store(files, *settings.pair, windows=True) if settings.pair else None
+    queries = next(one for one in layout.versions_of(settings.queries, held) if one in held)
+    return QueryStore(files, queries), Store(files, *settings.pair, windows=True) if settings.pair else None
 
 
 def with_tokens(queries: QueryStore, clips: Store | None) -> QueryStore:

@@ -79,15 +79,17 @@ def train_detector(
     require_range("--seed", seed, 0, 2**32 - 1)
     require_tensorboard(tensorboard)
     files, truth_file = layout.locate(store), find_truth(truth, root)
-    queries = QueryStore(files, layout.choose_queries(files, features))
+    folder = Path(run) if run else default_run(store)
+    begun = read_detector_settings(folder) if (folder / SETTINGS).exists() else None
+    newest = layout.choose_queries(files, features)
+    keeps_own = begun and begun.queries.stands_in_for(newest) and begun.queries in layout.feature_sets(files)
+    queries = QueryStore(files, begun.queries if begun and keeps_own else newest)
     if recipe == "default" and not layout.matching_pairs(layout.feature_sets(files), ()):
         raise TatsError(
             f"The default detector also reads tokens, and {files.location} has none. Run `tats stad extract` again "
             "with --tokens, or train with --recipe paper."
         )
     pair = layout.choose_pair(files, features) if recipe == "default" else None
-    folder = Path(run) if run else default_run(store)
-    begun = read_detector_settings(folder) if pair and (folder / SETTINGS).exists() else None
     if pair and begun and (own := begun.pair):
         pair = (own[0], pair[1]) if own[0].stands_in_for(pair[0]) else pair  # A run keeps its tracker's version.
     clips = Store(files, *pair, windows=True) if pair else None
@@ -108,7 +110,7 @@ def train_detector(
         pair,
         _identity(data),
         contents,
-        encoders=begun.encoders if begun else clips.encoders if clips else (),
+        encoders=begun.encoders if begun and pair else clips.encoders if clips else (),
         streams=[*IN_TUBE] if pair else [],
     )
     missing, short = data.coverage.missing_videos, data.coverage.short_videos

@@ -17,7 +17,7 @@ from tats.store.files import Files
 FORMAT_VERSION = 1
 MARKER = "tats-store.json"
 CATALOG, TOGETHER = "catalog", "together"
-TRACKER_VERSION = "tracker_version"
+TRACKER_VERSION, DETECTOR_VERSION = "tracker_version", "detector_version"
 DEFAULT_PARENT = Path("stores")
 
 
@@ -52,11 +52,11 @@ class FeatureSet:
 
     @property
     def version(self) -> int:
-        return int(self.settings.get(TRACKER_VERSION, 1))
+        return int(self.settings.get(TRACKER_VERSION) or self.settings.get(DETECTOR_VERSION, 1))
 
     def stands_in_for(self, other: "FeatureSet") -> bool:
-        """Tracks that differ only in the tracker's version can replace each other."""
-        ours, theirs = ({**one.settings, TRACKER_VERSION: None} for one in (self, other))
+        """Tracks or queries that differ only in the version of their code can replace each other."""
+        ours, theirs = ({**one.settings, TRACKER_VERSION: None, DETECTOR_VERSION: None} for one in (self, other))
         return self.kind == other.kind and ours == theirs
 
     def record(self) -> dict[str, Any]:
@@ -172,10 +172,10 @@ def _offers(*sets: FeatureSet) -> set[str]:
     return {wish for one in sets for wish in (one.name, *(f"{key}={value}" for key, value in one.facts.items()))}
 
 
-def versions_of(tracks: FeatureSet, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
-    """`tracks`, and then those of `sets` that stand in for it, newest first."""
-    others = (other for other in sets if other != tracks and other.stands_in_for(tracks))
-    return [tracks, *sorted(others, key=lambda other: -other.version)]
+def versions_of(own: FeatureSet, sets: Sequence[FeatureSet]) -> list[FeatureSet]:
+    """`own`, and then those of `sets` that stand in for it, newest first."""
+    others = (other for other in sets if other != own and other.stands_in_for(own))
+    return [own, *sorted(others, key=lambda other: -other.version)]
 
 
 def _same_frames(first: FeatureSet, second: FeatureSet) -> bool:
@@ -222,8 +222,10 @@ def choose_pooled(
 
 
 def matching_queries(sets: Sequence[FeatureSet], wanted: Sequence[str]) -> list[FeatureSet]:
+    """Of a detector's versions, the newest that satisfies each wish."""
     wishes = _concerning(sets, ("queries",), wanted)
-    return [features for features in sets if features.kind == "queries" and _offers(features) >= wishes]
+    found = [features for features in sets if features.kind == "queries" and _offers(features) >= wishes]
+    return [one for one in found if all(other.version <= one.version for other in versions_of(one, found))]
 
 
 def _concerning(sets: Sequence[FeatureSet], kinds: Sequence[str], wanted: Sequence[str]) -> set[str]:

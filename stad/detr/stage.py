@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,20 +14,20 @@ from tats.extract.sampling import Span
 from tats.extract.stage import Stage, StageModel
 from tats.extract.video.planes import Size
 from tats.runtime.names import name_key
-from tats.store.layout import FeatureSet, code_version
+from tats.store.layout import DETECTOR_VERSION, FeatureSet, code_version
 
 if TYPE_CHECKING:
     import torch
 
-VERSION = 1
+VERSION = 2
 """Raise it with a change that moves queries, boxes or their matching by more than their rounding."""
 DETECTORS = ("detr-resnet-50", "detr-resnet-101")
 EARLY_SHIFTS = ("none", "backbone", "encoder-input", "encoder", "encoder-output")
 SHIFT_FRACTIONS = {"1/8": 0.125, "1/4": 0.25}
 AUTO, _KEYS_A_SECOND = "auto", 5
 _TYPICAL_CELLS = 200
-_SHORT_SIDE_PIXELS = (240, 480)
-_MOST_ASPECT = 2.5
+_SHORT_SIDE_PIXELS = (320, 480)
+_MOST_ASPECT, _CELL_PIXELS = 2.5, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ class QuerySettings:
     actor: str = "person"
     """One of COCO's classes, or several with commas between."""
     short_side: int | None = None
-    """In pixels. By default a frame's own, brought within 240 to 480."""
+    """In pixels. By default a frame's own, brought within 320 to 480."""
     shift: str = "none"
     """One of EARLY_SHIFTS. Shifts after the encoder are training settings."""
     shift_fraction: str = "1/8"
@@ -71,9 +72,14 @@ def find_detector(name: str) -> ModelFolder:
 
 
 def detector_size(size: Size, short_side: int | None) -> Size:
+    """Each side is a whole number of the backbone's cells and one pixel, so that the last cell is on the last pixel.
+
+    DETR takes it to be there. At 640 x 480 it is 31 pixels short, and boxes lie up to 25 too far right and down.
+    """
     side = short_side or float(np.clip(min(size), *_SHORT_SIDE_PIXELS))
     factor = min(side / min(size), _MOST_ASPECT * side / max(size))
-    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+    width, height = (_CELL_PIXELS * max(1, round(pixels * factor / _CELL_PIXELS)) + 1 for pixels in size)
+    return width, height
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ class QueryStage(Stage):
     def enough_pixels(self, size: Size) -> Size:
         return detector_size(size, self.settings.short_side)
 
-    @property
+    @cached_property
     def feature_sets(self) -> tuple[FeatureSet, ...]:
         config, asked = self.detector.config, asdict(self.settings)
         names = ("every", "short_side", "shift", *(["shift_fraction"] if self.settings.shift != "none" else []))
@@ -112,9 +118,9 @@ class QueryStage(Stage):
             **({} if self.actor_classes == [1] else {"actor": self.settings.actor}),
             "precision": self.precision,
             **({} if self.decoder == "pyav" else {"decoder": self.decoder}),
-            **code_version("detector_version", VERSION),
+            **code_version(DETECTOR_VERSION, VERSION),
         }
-        origin = {"detector": self.detector.name, "revision": self.detector.revision, "detector_version": VERSION}
+        origin = {"detector": self.detector.name, "revision": self.detector.revision, DETECTOR_VERSION: VERSION}
         kinds = ("encoder", "queries") if self.settings.keep_encoder else ("queries",)
         return tuple(FeatureSet(kind, settings, origin) for kind in kinds)
 

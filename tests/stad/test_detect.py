@@ -18,6 +18,7 @@ from tats.stad.annotations.box_table import BoxTable
 from tats.stad.evaluation import examine_detector
 from tats.stad.settings import LATE_SHIFTS
 from tats.stad.tubes.tube import box_iou
+from tats.store import open_queries
 from tats.train.runs.checkpoints import load_tensors
 from tats.viewer import report_detector
 
@@ -216,3 +217,16 @@ def test_a_store_and_detectors_of_format_version_1_still_open(tmp_path):
         tubes = examine_detector(tmp_path / "store", tmp_path / recipe, root=tmp_path).tubes
         best = max(tubes, key=lambda tube: tube.score)
         assert [best.score, *best.boxes.mean(axis=0) / 128] == pytest.approx(expected, abs=0.03)
+
+
+def test_a_run_keeps_its_version_of_the_queries_and_takes_a_later_one(work, tmp_path, monkeypatch, detr, backbone):
+    find_squares(monkeypatch)
+    monkeypatch.setattr("tats.stad.detr.stage.VERSION", 99)
+    both, run = shutil.copytree(work / "store", tmp_path / "both"), shutil.copytree(work / "run", tmp_path / "run")
+    for store in (both, tmp_path / "later"):
+        extract_queries(work / "videos", store, detector=detr, backbone=backbone, short_side=128)
+    assert open_queries(both).features.version == 99
+    assert examine_detector(both, run).data.store.features == open_queries(work / "store").features
+    assert train_detector(both, run, root=work, steps=150).already_trained
+    assert evaluate_detector(tmp_path / "later", run).means["video_map@0.5"] == 100
+    assert detect(work / "videos/right/10.mp4", run=run, detector=detr, backbone=backbone).tubes[0].label == "right"

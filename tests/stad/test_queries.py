@@ -7,15 +7,18 @@ import pytest
 import torch
 from PIL import Image
 
+from benchmarks.accuracy.fidelity import every_frame
 from benchmarks.speed.official import transformers_detr
-from clips import moving_square, tats_json, write
+from clips import SHARED, moving_square, needs_shared, tats_json, write
 from tats.demo.figures import draw_clip
 from tats.errors import DamagedStore, TatsError
 from tats.extract import extract
 from tats.stad import extract_queries
+from tats.stad.annotations.truth import read_truth
 from tats.stad.detectors.paper import pretrained_decoder
 from tats.stad.detr.shift import match_queries
 from tats.stad.detr.stage import EARLY_SHIFTS, find_detector
+from tats.stad.tubes.tube import box_iou, to_pixels
 from tats.store import open_queries, open_store, summarise_store, verify_store
 
 
@@ -26,7 +29,7 @@ def small(detr):
 
 def test_stored_queries_match_transformers(tmp_path):
     frames = np.stack(
-        [np.asarray(Image.fromarray(rgb).resize((320, 240))) for rgb in draw_clip("wave", np.random.default_rng(0))][
+        [np.asarray(Image.fromarray(rgb).resize((417, 321))) for rgb in draw_clip("wave", np.random.default_rng(0))][
             :20:10
         ]
     )
@@ -45,6 +48,21 @@ def test_stored_queries_match_transformers(tmp_path):
         )
         assert np.abs(got.boxes - expected.pred_boxes.numpy()).mean() < box_error
         assert np.abs(got.person - expected.logits.softmax(-1)[..., 1].numpy()).mean() < box_error
+
+
+@needs_shared
+def test_a_box_is_on_its_person_far_from_the_top_left_corner(tmp_path):
+    (tmp_path / "clip").mkdir()
+    videos = sorted((SHARED / "jhmdb/sample/golf").iterdir())[:4]
+    for number, video in enumerate(videos):
+        frame = np.full((480, 640, 3), 114, np.uint8)
+        frame[240:, 320:] = every_frame(str(video))[0]
+        Image.fromarray(frame).save(tmp_path / "clip" / f"{number}.png")
+    extract_queries(tmp_path / "clip", tmp_path / "s")
+    got, tubes = open_queries(tmp_path / "s")["clip"], read_truth(SHARED / "jhmdb/JHMDB-GT.pkl").by_video
+    true = [tubes[f"golf/{video.stem}"][0].boxes[0] for video in videos]
+    overlaps = box_iou(to_pixels(got.boxes, got.size), np.add(true, [320, 240] * 2)[:, None]) * (got.person > 0.5)
+    assert overlaps.max(axis=1).mean() > 0.7
 
 
 def test_resume_failures_and_inspection(few, tmp_path, small):
