@@ -62,7 +62,7 @@ def test_a_box_is_on_its_person_far_from_the_top_left_corner(tmp_path):
     got, tubes = open_queries(tmp_path / "s")["clip"], read_truth(SHARED / "jhmdb/JHMDB-GT.pkl").by_video
     true = [tubes[f"golf/{video.stem}"][0].boxes[0] for video in videos]
     overlaps = box_iou(to_pixels(got.boxes, got.size), np.add(true, [320, 240] * 2)[:, None]) * (got.person > 0.5)
-    assert overlaps.max(axis=1).mean() > 0.7
+    assert overlaps.max(axis=1).mean() > 0.83  # 0.81 at 640 x 480 itself.
 
 
 def test_resume_failures_and_inspection(few, tmp_path, small):
