@@ -16,6 +16,7 @@ from tats.predict import Recognizer
 from tats.sources import ClipSource
 from tats.stad.detectors.close_ups import CloseUp, close_ups_of
 from tats.stad.detectors.detector import Followed, Found, Window, followed
+from tats.stad.detectors.doubt import Doubt
 from tats.stad.tubes.actors import Actor
 from tats.stad.tubes.crops import Crop
 from tats.stad.tubes.moving import moving_regions
@@ -40,7 +41,7 @@ class FewShotDetector:
         self.labels = recognizer.classes
         lengths = [example.end - (example.start or 0) for example in recognizer.examples if example.end]
         self._seconds = float(np.clip(np.median(lengths or [_USUAL_SECONDS]), _SHORTEST_SECONDS, _LONGEST_SECONDS))
-        self._threshold = _for_crops(recognizer.comparer.threshold) if recognizer.examples else None
+        self._doubt = Doubt.of(recognizer.comparer) if recognizer.examples else Doubt()
         self._share = actor_share(recognizer.knowledge.motion)
 
     def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
@@ -74,16 +75,13 @@ class FewShotDetector:
     def labelled(self, video: str, close_ups: Iterable[tuple[CloseUp, float]], trim: Trim, fps: float) -> list[Tube]:
         sums: dict[Track, np.ndarray] = {}
         for one, acting in close_ups:
-            (found,) = self._recognizer.judged(one.embedded, allow_none=False, none_below=self._threshold)
-            assert found.scores
+            (found,) = self._recognizer.judged(one.embedded, allow_none=False, none_below=self._doubt.threshold)
             track, count = one.crop.track, len(one.crop.track.frames[one.crop.part])
             if track not in sums:
                 sums[track] = np.zeros((len(track.frames), len(self.labels) + 1))
             # A crop tells most of its middle.
             weights = np.minimum(np.arange(count) + 0.5, count - 0.5 - np.arange(count)) ** 2
-            sums[track][one.crop.part] += np.outer(
-                weights, [*(acting * found.scores[label] for label in self.labels), 1]
-            )
+            sums[track][one.crop.part] += np.outer(weights, [*acting * self._doubt.chances(found, self.labels), 1])
         tracks = [replace(track, values=total[:, :-1] / total[:, -1:].clip(1e-9)) for track, total in sums.items()]
         return trimmed_tubes(video, tracks, self.labels, trim, fps)
 
@@ -120,8 +118,3 @@ def _summary(track: Track, part: slice) -> _Summary:
     boxes = track.boxes[part].mean(axis=0)
     sides = boxes[2:] - boxes[:2] + 1
     return _Summary((boxes[:2] + boxes[2:]) / 2, sides.max(), sides.prod(), float(track.values[part].mean()))
-
-
-def _for_crops(threshold: float) -> float:
-    """Examples from one camera are very like each other, and no crop is framed quite as they are."""
-    return min(threshold, 1 - 0.79 * float((1 - threshold) ** 0.6))
