@@ -14,11 +14,11 @@ from torch import nn
 from torch.nn import functional
 
 MOMENTS = 8
-_CLASS_RIDGE, _ACTING_RIDGE = 0.05, 1.0
+_CLASS_RIDGE, _ACTING_RIDGE = 0.2, 1.0
 _OFFSET = 3.0
 """Added to the kernel, this fits an intercept. Without one the other tubes' mean gives a held-out label away."""
 _CUES = 10
-_POOLED_SHARE = 0.2
+_POOLED_SHARE = 0.3
 _USUAL_SHARPNESS = 10.0
 
 

@@ -41,7 +41,7 @@ class FewShotDetector:
         self.labels = recognizer.classes
         lengths = [example.end - (example.start or 0) for example in recognizer.examples if example.end]
         self._seconds = float(np.clip(np.median(lengths or [_USUAL_SECONDS]), _SHORTEST_SECONDS, _LONGEST_SECONDS))
-        self._doubt = Doubt.of(recognizer.comparer) if recognizer.examples else Doubt()
+        self._doubt = Doubt(recognizer)
         self._share = actor_share(recognizer.knowledge.motion)
 
     def find(self, video: ClipSource, windows: Iterable[Window], trim: Trim) -> Found:
@@ -75,13 +75,12 @@ class FewShotDetector:
     def labelled(self, video: str, close_ups: Iterable[tuple[CloseUp, float]], trim: Trim, fps: float) -> list[Tube]:
         sums: dict[Track, np.ndarray] = {}
         for one, acting in close_ups:
-            (found,) = self._recognizer.judged(one.embedded, allow_none=False, none_below=self._doubt.threshold)
             track, count = one.crop.track, len(one.crop.track.frames[one.crop.part])
             if track not in sums:
                 sums[track] = np.zeros((len(track.frames), len(self.labels) + 1))
             # A crop tells most of its middle.
             weights = np.minimum(np.arange(count) + 0.5, count - 0.5 - np.arange(count)) ** 2
-            sums[track][one.crop.part] += np.outer(weights, [*acting * self._doubt.chances(found, self.labels), 1])
+            sums[track][one.crop.part] += np.outer(weights, [*acting * self._doubt.chances(one.embedded), 1])
         tracks = [replace(track, values=total[:, :-1] / total[:, -1:].clip(1e-9)) for track, total in sums.items()]
         return trimmed_tubes(video, tracks, self.labels, trim, fps)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.accuracy.few_shot_detection import idf1
 from clips import write
@@ -11,10 +12,12 @@ from detectors import find_squares, scene, write_scene
 from tats.errors import TatsError
 from tats.extract import clip_from_frames
 from tats.predict import Recognizer
+from tats.predict.clips.comparing import Embedded
 from tats.predict.fitting import ExampleSet
 from tats.stad import detect, extract_queries, score
 from tats.stad.annotations.truth import read_truth
 from tats.stad.detectors.detector import Window, followed
+from tats.stad.detectors.doubt import Doubt
 from tats.stad.tubes.tube import Tube, box_iou, to_fractions
 from tats.store import Queries, open_queries
 
@@ -71,6 +74,20 @@ def test_a_bystander_gets_no_label_and_each_actor_its_events(home, tmp_path, mon
     found = detect(folder / "videos/new.mp4", model=model, detector=detr, actor=actor, events=tmp_path / "e.csv")
     assert [(one.actor, one.label, len(one.boxes)) for one in found.tubes] == [(1, "right", 18), (2, "down", 18)]
     assert (tmp_path / "e.csv").read_text().splitlines()[2].split(",")[1::4] == ["down", "2"]
+
+
+def test_names_alone_leave_out_a_bystander_unless_they_name_what_it_does(backbone, encoders, monkeypatch):
+    verbs = ["wave", "clap", "stand", "doing", "watch", "talk", "walk", "wait"]
+
+    def embed_text(texts, _):
+        return np.float32([[verb in text for verb in verbs] + [0] * 8 for text in texts])
+
+    monkeypatch.setattr("tats.models.names.embed_text", embed_text)
+    waving, standing = (Embedded(torch.from_numpy(embed_text([verb], "")), []) for verb in ("wave", "stand"))
+    for classes, expected in (("wave,clap", [0, 0]), ("wave,stand", [0, 1])):
+        names = ExampleSet.read(None, classes, backbone=[backbone, encoders["xclip"]])
+        doubt = Doubt(Recognizer(names.for_clips(progress=False)))
+        assert [*doubt.chances(waving), *doubt.chances(standing)] == pytest.approx([1, 0, *expected], abs=0.01)
 
 
 def test_boxes_go_to_cvat_and_ava_and_come_back(home, tmp_path, monkeypatch, detr):
