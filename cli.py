@@ -1,5 +1,7 @@
 """The `tats` command: each of commands/ parses, calls and prints. It imports its own work late."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -33,6 +35,7 @@ for module in (extraction, training, recognition, review, study, inspection, det
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting torch's and transformers' objects on the way out takes a second.
     # A scheduler's warning and a closed terminal also save finished work, unless nohup has asked to go on.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

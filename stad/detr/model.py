@@ -58,7 +58,7 @@ class QueryModel(StageModel):
     def __init__(self, stage: QueryStage, device: torch.device) -> None:
         self._stage, self._settings, self._device = stage, stage.settings, device
         self._dtype = torch.float32 if stage.precision == "float32" else fast_dtype(device)
-        self._classes = stage.actor_classes
+        self._weights = stage.actor_weights
         self._detr = _loaded(stage.detector, device, self._dtype)
 
     def _groups(self, frames: Frames) -> dict[tuple[Size, int], dict[int, np.ndarray]]:
@@ -88,7 +88,7 @@ class QueryModel(StageModel):
             encoded = self._detr.encode(clips, self._settings.shift, move)
             queries = self._detr.decoder(encoded).float()
         kept = quantised(encoded.float()) if self._settings.keep_encoder else ()
-        return (*quantised(queries), *self._detr.actors(queries, self._classes), *kept)
+        return (*quantised(queries), *self._detr.actors(queries, self._weights), *kept)
 
     def collect(self, frames: Frames, outputs: Arrays) -> Sequence[Made]:
         made = {}

@@ -5,7 +5,7 @@ transformers' own needs timm for this checkpoint and offers no way in between it
 Shapes: B clips, T frames, N queries, D channels, and rows x cols cells of the encoder's grid.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from math import pi
 
 import torch
@@ -185,7 +185,8 @@ class Detr(nn.Module):
             state = layer(state, places, at("encoder"))
         return at("encoder-output")(state).reshape(grid.shape)
 
-    def actors(self, queries: torch.Tensor, classes: Sequence[int] = (1,)) -> tuple[torch.Tensor, torch.Tensor]:
-        """The chance [..., N] of any of COCO's `classes`, and boxes [..., N, 4] as centre and size in fractions."""
+    def actors(self, queries: torch.Tensor, weights: Mapping[int, float]) -> tuple[torch.Tensor, torch.Tensor]:
+        """A weighted sum [..., N] of COCO's chances, and boxes [..., N, 4] as centre and size in fractions."""
         chances = self.classes(queries).softmax(dim=-1)
-        return torch.stack([chances[..., number] for number in classes]).sum(dim=0), self.boxes(queries)
+        counted = torch.stack([weight * chances[..., number] for number, weight in weights.items()])
+        return counted.sum(dim=0), self.boxes(queries)

@@ -28,6 +28,9 @@ AUTO, _KEYS_A_SECOND = "auto", 5
 _TYPICAL_CELLS = 200
 _SHORT_SIDE_PIXELS = (320, 480)
 _MOST_ASPECT, _CELL_PIXELS = 2.5, 32
+_CREATURES = {"person", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe"}
+_MISTAKEN_WEIGHT = 0.08
+"""DETR takes a tumbling person for a dog or a bird. This is enough to go on following an actor, and never to start."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,12 +100,14 @@ class QueryStage(Stage):
         return np.append(np.arange(span.first, span.last, int(every)), span.last)
 
     @property
-    def actor_classes(self) -> list[int]:
-        labels = self.detector.config["id2label"].items()
+    def actor_weights(self) -> dict[int, float]:
+        """How much each of COCO's classes counts as the actor, by its number."""
+        labels, wanted = self.detector.config["id2label"].items(), self.settings.actor.split(",")
         numbers = {name_key(name): int(number) for number, name in labels if name != "N/A"}
-        for name in self.settings.actor.split(","):
+        for name in wanted:
             require_choice("--actor", name, numbers)
-        return [numbers[name] for name in self.settings.actor.split(",")]
+        others = _CREATURES & numbers.keys() if _CREATURES.intersection(wanted) else ()
+        return {numbers[name]: _MISTAKEN_WEIGHT for name in sorted(others)} | {numbers[name]: 1 for name in wanted}
 
     def enough_pixels(self, size: Size) -> Size:
         return detector_size(size, self.settings.short_side)
@@ -110,12 +115,13 @@ class QueryStage(Stage):
     @cached_property
     def feature_sets(self) -> tuple[FeatureSet, ...]:
         config, asked = self.detector.config, asdict(self.settings)
+        self.actor_weights  # noqa: B018  Refuses an unknown actor before any work.
         names = ("every", "short_side", "shift", *(["shift_fraction"] if self.settings.shift != "none" else []))
         settings: dict[str, Any] = {
             "detector_sha256": self.detector.sha256,
             "query_channels": config["d_model"],
             **{name: asked[name] for name in names},
-            **({} if self.actor_classes == [1] else {"actor": self.settings.actor}),
+            **({} if self.settings.actor == "person" else {"actor": self.settings.actor}),
             "precision": self.precision,
             **({} if self.decoder == "pyav" else {"decoder": self.decoder}),
             **code_version(DETECTOR_VERSION, VERSION),

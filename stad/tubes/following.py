@@ -19,7 +19,7 @@ from tats.store import Clip, Queries
 
 MOST_ACTORS = 12
 _CANDIDATES, _LEAST_SCORE, _CLEAR_SCORE, _SAME_ACTOR_OVERLAP = 30, 0.02, 0.5, 0.65
-_LOST_AFTER_SECONDS = 2.0
+_LOST_AFTER_SECONDS, _WELL_PLACED_SCORE = 2.0, 0.05
 _LEAST_OVERLAP, _LEAST_WEAK_OVERLAP, _CROWDED_OVERLAP = 0.25, 0.5, 0.25
 _LEAST_LIKENESS = 0.5
 """For an actor that has been out of sight."""
@@ -170,8 +170,8 @@ def _earlier(first: _Sighting, frames: Sequence[list[_Sighting]]) -> list[_Sight
 def _as_actor(known: _Followed, count: int) -> Actor:
     keys, presence = np.array([one.key for one in known.here]), np.zeros(count, np.float32)
     presence[keys] = [one.score for one in known.here]
-    # A weak box says that the actor is still there, and not well where.
-    good = [one for one in known.here if one.score >= 0.3 * presence.max()]
+    # A very weak box says that the actor is still there, and not well where.
+    good = [one for one in known.here if one.score >= min(_WELL_PLACED_SCORE, 0.3 * presence.max())]
     boxes = interpolated(np.arange(count), np.array([one.key for one in good]), np.stack([one.box for one in good]))
     nearest = np.abs(np.arange(count)[:, None] - keys).argmin(axis=1)
     return Actor(

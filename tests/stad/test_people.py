@@ -22,7 +22,7 @@ from tats.stad.tubes.tube import Tube, box_iou, to_fractions
 from tats.store import Queries, open_queries
 
 
-def tracks_of(backbone, actors, count, hidden=lambda actor, frame: False):
+def tracks_of(backbone, actors, count, hidden=lambda actor, frame: False, faint=0):
     """Through windows of a second, with key frames four apart. DETR sees one box where two squares nearly coincide."""
     frames, corners = scene(3, actors, count)
     windows = []
@@ -33,7 +33,7 @@ def tracks_of(backbone, actors, count, hidden=lambda actor, frame: False):
         )
         clip = replace(clip, frame_indices=clip.frame_indices + first, seconds=clip.seconds + first / 12)
         boxes = to_fractions(corners[:, keys].swapaxes(0, 1), (128, 128))
-        person = np.array([[0.9 * (not hidden(actor, key)) for actor in range(len(actors))] for key in keys])
+        person = np.array([[faint if hidden(actor, key) else 0.9 for actor in range(len(actors))] for key in keys])
         following, codes = np.zeros(person.shape, int), np.ones((*person.shape, 4), np.int8)
         queries = Queries("", (128, 128), keys, keys / 12, codes, np.ones(person.shape), boxes, person, following)
         windows.append(Window(queries, replace(clip, path_seconds=clip.path_seconds + first / 12), None))
@@ -54,6 +54,12 @@ def test_a_hidden_actor_returns_and_no_box_slides_to_another(backbone):
     tracks, truth = tracks_of(backbone, [(2, 4, ["right"] * 36), (90, 90, [None] * 36)], 36, hidden)
     assert [(one.frames[0], one.frames[-1]) for one in tracks] == [(1, 24), (25, 36)]
     assert all(box_iou(one.boxes, true.at(one.frames)).min() > 0.7 for one, true in zip(tracks, truth, strict=True))
+
+
+def test_faint_boxes_carry_an_actor_on_and_start_none(backbone):
+    actors = [(2, 4, ["right"] * 12 + ["down"] * 24), (90, 90, [None] * 36)]
+    (track,), truth = tracks_of(backbone, actors, 36, lambda actor, frame: actor or frame >= 16, faint=0.08)
+    assert len(track.frames) == 36 and box_iou(track.boxes, truth[0].boxes).min() > 0.7
 
 
 @pytest.fixture(scope="module")
