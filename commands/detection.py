@@ -55,7 +55,7 @@ def stad() -> None:
 @click.option("--detector", default="detr-resnet-50", help="A DETR for COCO: this, a hub id or a folder.")
 @click.option("--every", default="1", metavar="N", help="Run DETR on every N-th frame; auto is five a second.")
 @click.option("--actor", default="person", help="Whom to find: any of COCO's classes, or several with commas.")
-@click.option("--short-side", type=int, show_default="its own, within 240 to 480", help="Of the frame, in pixels.")
+@click.option("--short-side", type=int, show_default="its own, within 320 to 480", help="Of the frame, in pixels.")
 @click.option("--shift", default="none", help="none, backbone, encoder-input, encoder or encoder-output.")
 @click.option("--shift-fraction", default="1/8", help="Of the channels, each way: 1/8 or 1/4.")
 @click.option("--keep-encoder", is_flag=True, help="Also cache the encoder's output, to replay the decoder.")
