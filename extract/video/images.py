@@ -41,7 +41,7 @@ def _pixels(path: str, image: Image.Image, page: int) -> np.ndarray:
     check_size(*image.size)
     if image.mode.startswith(("I", "F")):
         deep = np.asarray(ImageOps.exif_transpose(image))
-        return deep.astype(np.uint16) if image.format == "PPM" and image.mode == "I" else deep
+        return deep.astype(np.uint16) if image.format in ("PNG", "PPM") and image.mode == "I" else deep
     if image.format in ("PNG", "TIFF") and ";16" in str(getattr(image, "tile", ())):
         import cv2  # Pillow would keep only the high byte of each colour.
 

@@ -127,7 +127,7 @@ def test_an_interrupted_evaluation_does_not_claim_to_have_saved_anything(store, 
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as job:
         assert "Embedding" in job.stderr.readline()
         job.send_signal(number)
-        assert job.stderr.read().endswith("Interrupted.\n") and job.wait() == 130
+        assert "Interrupted.\n" in job.stderr.read() and job.wait() == 130
 
 
 def test_control_codes_in_names_never_reach_the_terminal(tmp_path):

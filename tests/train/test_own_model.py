@@ -134,7 +134,7 @@ def test_reading_a_run_imports_nothing_and_an_edit_is_noticed(store, videos, ota
         lambda: evaluate(store, "run", recipe="default"),
         lambda: evaluate(store, baseline="run"),
         lambda: predict(videos / "up/0.mp4", videos, run="run"),
-        lambda: new_model(open_store(store).tokens, (), "otam:Otam", USUAL_POINTS, 3, 64),
+        lambda: new_model(open_store(store).tokens, (), (), "otam:Otam", USUAL_POINTS, 3, 64),
     ):
         with pytest.raises(TatsError, match=r"the model 'otam:Otam'.*name it with --recipe"):
             read()
