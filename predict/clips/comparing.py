@@ -20,6 +20,8 @@ from tats.train.scoring import all_similarities
 _MOST_FOLDS, _FOLDS_OF_MANY, _MANY_EXAMPLES = 40, 5, 300
 # Fitted on the accuracy suite with a third of the classes withheld. Evidence is -log(1 - match).
 _HEAD_EVIDENCE, _ABOVE_OTHERS, _USUAL_DEVIATION, _PRIOR_TRIALS, _STEEPNESS = 2.0, 0.3, 0.15, 4, 4.0
+_ALONE = 0.1
+"""The usual evidence for a single class, to which no head adds any."""
 _MOST_EVIDENCE = 3.0
 """Examples that are nearly copies of each other must not refuse all that is not one."""
 _UNRELATED_SHARE = 0.45
@@ -124,11 +126,12 @@ class Comparer:
         """
         classes = torch.from_numpy(self.labels).to(self._among.device)
         among = self._model.likeness(self._among[None], self._among[None], classes)[1][0].detach().cpu().numpy()
-        usual = _ABOVE_OTHERS
+        usual = _ALONE
         if (others := self.labels[:, None] != self.labels).any():
             unrelated = among[others].mean()
             nearest = np.where(others, among, -1).max(axis=1)
-            usual += _evidence((nearest - unrelated) / (among.diagonal() - unrelated).clip(1e-6)).mean()
+            between = (nearest - unrelated) / (among.diagonal() - unrelated).clip(1e-6)
+            usual = _ABOVE_OTHERS + _evidence(between).mean()
         right = self.testable & (self.held_out.logits.argmax(axis=1) == self.labels)
         if count := len(known := _evidence(self.held_out.match[right])):
             deviation = np.sqrt((count * known.var() + 2 * _USUAL_DEVIATION**2) / (count + 2))

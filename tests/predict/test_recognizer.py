@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import safetensors
 
-from clips import MOVES, moving_square, tats, tats_json, texture, write, write_classes
+from clips import MOVES, moving_square, tats, tats_json, write, write_classes
+from tats.demo.figures import draw_clip
 from tats.errors import TatsError
 from tats.extract.engine.runner import Runner
-from tats.predict import Recognizer, fit, predict
+from tats.predict import Recognizer, fit
 from tats.predict.clips.quality import interval_over_families
 
 RIGHT, UP = moving_square(900, MOVES["right"]), moving_square(901, MOVES["up"])
@@ -80,20 +81,30 @@ def test_black_and_still_clips_are_none_and_never_sure(saved, frames):
     assert refused.label is None and refused.none == 1
 
 
-def test_one_class_is_enough_and_none_is_one_of_the_scores(saved):
-    recognizer = Recognizer.load(saved)
-    recognizer.remove("left")
-    alike, other = recognizer.label(RIGHT, 12), recognizer.label(UP, 12)
-    assert (alike.label, other.label) == ("right", None) and other.match < alike.threshold < alike.match
-    assert alike.none + alike.scores["right"] == pytest.approx(1) and alike.none < 0.5 < other.none
+def drawn(action, seed):
+    return np.stack([*draw_clip(action, np.random.default_rng(seed))])
 
 
-def test_a_still_example_lets_its_like_be_recognised(few, backbone):
-    for number in range(2):
-        write(few / f"rest/{number}.mp4", np.roll(RIGHT[:1], number, axis=2).repeat(12, axis=0))
-    still = write(few.parent / "still.mp4", np.roll(RIGHT[:1], 2, axis=1).repeat(12, axis=0))
-    black = write(few.parent / "black.mp4", [0 * texture(0, 96, 96)] * 12)
-    assert [one.label for one in predict([still, black], few, backbone=backbone, allow_none=True)] == ["rest", None]
+@pytest.fixture(scope="module")
+def waving(tmp_path_factory):
+    """With the real backbone: what a random one finds alike changes with torch's version."""
+    folder = tmp_path_factory.mktemp("waving")
+    for seed in range(3):
+        write(folder / f"wave/{seed}.mp4", drawn("wave", seed), 25)
+    return Recognizer.fit(folder, backbone="dinov2-small").knowledge
+
+
+def test_one_class_is_enough_and_none_is_one_of_the_scores(waving):
+    alike, other = (Recognizer(waving).label(drawn(action, 5), 25) for action in ("wave", "walk"))
+    assert (alike.label, other.label) == ("wave", None) and other.match < alike.threshold < alike.match
+    assert alike.none + alike.scores["wave"] == pytest.approx(1) and alike.none < 0.5 < other.none
+
+
+def test_a_still_example_lets_its_like_be_recognised(waving):
+    recognizer, still = Recognizer(waving), drawn("wave", 3)[:1].repeat(12, axis=0)
+    recognizer.add(still, "rest", fps=12)
+    found = (recognizer.label(frames, 12, allow_none=True) for frames in (np.roll(still, 2, axis=2), 0 * still))
+    assert [one.label for one in found] == ["rest", None]
 
 
 def test_fit_names_a_wrong_label_and_the_class_that_needs_more(videos, tmp_path, backbone):
