@@ -55,7 +55,7 @@ def run_demo(folder: Location = "demo-output", *, device: str = "auto", progress
     new, recording, two = (Path(folder) / f"{name}.mp4" for name in ("new", "recording", "two-actions"))
     add_video(new, draw_clip("wave", np.random.default_rng(1)), FPS)
     add_video(recording, draw_recording(SCRIPT, np.random.default_rng(3)), FPS)
-    add_video(two, draw_clip("walk", np.random.default_rng(2), then="star"), FPS)
+    add_video(two, draw_clip("walk", np.random.default_rng(3), then="star"), FPS)
     recognizer = _recognizer(model := Path(folder) / "demo.tats", device, progress)
     drawn = None if (Path(folder) / "detected.mp4").exists() else Path(folder) / "detected.mp4"
     found = detect(two, model=recognizer, actor="moving", render=drawn, device=device, progress=progress)
