@@ -19,7 +19,7 @@ quoted = '$(subst ','\'',$(1))'
 home = $(if $(filter ~/%,$(firstword $(1))),"$$HOME"$(call quoted,$(subst ^~,,^$(1))),$(call quoted,$(1)))
 option = $(if $(2),$(1) $(call home,$(2)))
 
-.PHONY: setup dev demo test test-all test-lowest lint extract train eval bench
+.PHONY: setup dev demo test test-all test-lowest lint pytest extract train eval bench
 
 # The strict editable install is a tree of links, so it is redone when a source file is added or removed.
 SOURCES := $(sort $(filter-out build/%,$(wildcard *.py $(foreach kind,py json html js css,*/*.$(kind) */*/*.$(kind) */*/*/*.$(kind)))))
@@ -60,15 +60,17 @@ lint: dev
 	! $(DENO) check viewer 2>&1 | grep -A3 -E '^TS($(UNKNOWN_NAMES)) '
 	$(BIN)/mypy -p tats -p benchmarks
 
-# The tests start hundreds of processes, which should not each compile the source.
 test: SELECTED := -m "not slow"
-test test-all: lint
+test test-all: dev
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest SELECTED='$(SELECTED)'
+
+# The tests start hundreds of processes, which should not each compile the source.
+pytest: dev
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile $(SELECTED) $(ARGS)
 
 # The tests again, in an environment of their own with the lowest version of everything that setup.cfg allows.
 test-lowest: build/lowest.txt
-	$(MAKE) dev VENV=build/lowest CONSTRAINTS=$<
-	build/lowest/bin/pytest $(ARGS)
+	$(MAKE) pytest VENV=build/lowest CONSTRAINTS=$<
 
 build/lowest.txt: setup.cfg
 	mkdir -p build && sed -nE '/^install_requires/,/^$$/s/^ +([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $@

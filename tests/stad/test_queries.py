@@ -88,6 +88,7 @@ def test_resume_failures_and_inspection(few, tmp_path, small):
     assert extract_queries(few, tmp_path / "s", **small, every=5).extracted == 5
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_queries(few, tmp_path, small):
     extract_queries(few, tmp_path / "here", **small)
     extract_queries(few, tmp_path / "dask", **small, workers=1)
