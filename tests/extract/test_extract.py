@@ -141,7 +141,7 @@ def test_too_little_space_is_refused_before_starting(run, tmp_path, monkeypatch)
     assert not (tmp_path / "s").exists()
 
 
-@pytest.mark.parametrize("files_that_fit", [2, 10, 17, 25, 35])
+@pytest.mark.parametrize("files_that_fit", [2, 17, *(pytest.param(n, marks=pytest.mark.slow) for n in (10, 25, 35))])
 def test_a_rerun_after_a_full_disk_loses_nothing(videos, store, tmp_path, backbone, monkeypatch, files_that_fit):
     write_file, room = Files.write, iter(range(files_that_fit))
 
