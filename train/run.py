@@ -76,6 +76,10 @@ class RunSettings(RunRecord):
         }
 
     @property
+    def stream_keys(self) -> Sequence[str]:
+        return self.streams or UNRECORDED
+
+    @property
     def model_shape(self) -> dict[str, Any]:
         classes = len(self.splits.classes["train"])
         return {"recipe": self.recipe.name, "points": self.recipe.points, "classes": classes, "width": self.width}
@@ -84,7 +88,7 @@ class RunSettings(RunRecord):
         """A user's own model only if it is among those `named` just now: a run's file must not choose code to run."""
         if is_own(self.recipe.name) and self.recipe.name in named:
             return OwnModel(self.recipe.name, TokenShape.of(self.tokens), self.recipe.points)
-        return new_model(self.tokens, encoders, self.streams or UNRECORDED, **self.model_shape)
+        return new_model(self.tokens, encoders, self.stream_keys, **self.model_shape)
 
 
 @contextmanager

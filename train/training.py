@@ -11,7 +11,6 @@ from pathlib import Path
 from tats.errors import TatsError, require_range
 from tats.models.default import TRAINED_STREAMS
 from tats.models.encoders import pooled_encoders
-from tats.models.streams import UNRECORDED
 from tats.models.streams.transformer import width_for
 from tats.runtime.durable import Location
 from tats.runtime.progress import note
@@ -98,7 +97,7 @@ def train(
         episodes = before.recipe.episodes if before else _usual_episodes(chosen, pool, benchmark)
     chosen = replace(chosen, episodes=episodes)
     width = before.width if before else width_for(len(pool.ids), data.tokens.settings["channels"])
-    streams = (before.streams or UNRECORDED) if before else TRAINED_STREAMS
+    streams = before.stream_keys if before else TRAINED_STREAMS
     require_range("--episodes", chosen.episodes, 1, 10**8)
     clips_sha256, seen_clips = _identify(data, (pool, val))
 

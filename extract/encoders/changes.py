@@ -49,9 +49,9 @@ def frame_groups(counts: Sequence[int]) -> Iterator[tuple[slice, list[int]]]:
             start, sizes = start + sum(sizes), []
 
 
-def padded(tokens: torch.Tensor) -> torch.Tensor:
+def padded(tokens: torch.Tensor, multiple: int = _MULTIPLE_TOKENS) -> torch.Tensor:
     """oneDNN keeps a kernel for every number of rows that it has met, which over a recording nears a gigabyte."""
-    return functional.pad(tokens, (0,) * (2 * tokens.ndim - 1) + (-len(tokens) % _MULTIPLE_TOKENS,))
+    return functional.pad(tokens, (0,) * (2 * tokens.ndim - 1) + (-len(tokens) % multiple,))
 
 
 class RememberedKeys:

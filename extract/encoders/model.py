@@ -9,10 +9,10 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from tats.extract.colour import exact_rgb
 from tats.extract.device import upload
+from tats.extract.encoders.changes import padded
 from tats.extract.encoders.dinov2 import Dinov2
 from tats.extract.encoders.pretrained import Pretrained
 from tats.extract.encoders.stage import Encoder, EncoderStage
@@ -81,7 +81,7 @@ class EncoderModel(StageModel):
         multiple = frames.at_once(1, _GPU_MULTIPLE_FRAMES // pixels.shape[1])
         size = -(-frames.at_once(_CPU_TOKENS // tokens, _GPU_TOKENS // tokens) // multiple) * multiple
         for part in pixels.split(size):  # Only the last is padded, so the padding's outputs come after all others.
-            yield network(functional.pad(part, (0,) * 9 + (-len(part) % multiple,)))
+            yield network(padded(part, multiple))
 
     def collect(self, frames: Frames, outputs: Arrays) -> Sequence[Made]:
         stage, made = self._stage, []

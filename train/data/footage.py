@@ -20,8 +20,9 @@ def benchmark_of(store: Store) -> Benchmark | None:
 
 def refuse_seen_labels(store: Store) -> None:
     benchmark = benchmark_of(store)
-    saw_them = any(family(features).saw_kinetics for features in (store.tokens, *store.encoders))
-    if benchmark and benchmark.name == "kinetics" and saw_them:
+    if not benchmark or benchmark.name != "kinetics":
+        return
+    if any(family(features).saw_kinetics for features in (store.tokens, *store.encoders)):
         raise TatsError(f"{NO_XCLIP} To leave a later encoder out, add --features {store.tokens.name}.")
 
 
